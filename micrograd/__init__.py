@@ -1,0 +1,74 @@
+"""A scalar autograd engine. Start reading at engine.py."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .engine import Value
+from .functional import grad, hessian, hvp, jacobian, jvp, plain, value_and_grad
+from .functions import dot, logsumexp, take, total
+from .ops import (
+    acos,
+    asin,
+    atan,
+    atan2,
+    cos,
+    cosh,
+    erf,
+    exp,
+    expm1,
+    hypot,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    relu,
+    sigmoid,
+    sin,
+    sinh,
+    softplus,
+    sqrt,
+    tan,
+    tanh,
+    where,
+)
+from .primitives import primitive
+
+__version__ = "0.2.0"
+
+# `compile` is left out, so that `from micrograd import *` does not hide the builtin.
+__all__ = [
+    "TraceError", "Value", "acos", "asin", "atan", "atan2", "cos", "cosh", "dot", "draw", "erf",
+    "exp", "explain", "explore", "expm1", "find_nonfinite", "grad", "hessian", "hvp", "hypot",
+    "jacobian", "jvp", "log", "log1p", "logsumexp", "maximum", "minimum", "plain", "primitive",
+    "relu", "sigmoid", "sin", "sinh", "softplus", "sqrt", "take", "tan", "tanh", "total",
+    "value_and_grad", "where",
+]  # fmt: skip
+
+# These load on first use, so that `import micrograd` needs only the standard library.
+_HOMES = {
+    "Program": ".compiler",
+    "compile": ".compiler",
+    "TraceError": ".tracing",
+    "draw": ".viz",
+    "explain": ".viz",
+    "explore": ".viz",
+    "find_nonfinite": ".nonfinite",
+}
+
+if TYPE_CHECKING:
+    from .compiler import Program as Program
+    from .compiler import compile as compile
+    from .nonfinite import find_nonfinite
+    from .tracing import TraceError
+    from .viz import draw, explain, explore
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("nn", "testing"):
+            return import_module(f".{name}", __name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module 'micrograd' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

@@ -1,0 +1,53 @@
+"""Which module call made which nodes, so that pictures can fold a network into its layers.
+
+A call leaves a note on its outputs only. Its nodes are those behind the outputs that were born
+after the call began.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from .engine import Value
+
+
+class Call(NamedTuple):
+    module: Any  # the module itself, or a `Departed`
+    began: float  # unique to the call
+
+
+class Departed(NamedTuple):
+    """Stands for a module in a copied graph, which does not drag its modules along."""
+
+    kind: str
+    identity: int
+
+
+def note(output: Any, module: object, began: float) -> None:
+    """Record that `output`, a Value or a container of Values, came out of a call of `module`."""
+    if hasattr(output, "_born"):
+        if output._born > began:
+            output._call = (module, began, getattr(output, "_call", None))
+    elif isinstance(output, dict):
+        note(list(output.values()), module, began)
+    elif isinstance(output, (list, tuple)):
+        for item in output:
+            note(item, module, began)
+    elif getattr(output, "dtype", None) == "O":
+        note(output.tolist(), module, began)
+
+
+def returned(node: Value) -> list[Call]:
+    """The calls that returned this node, outermost first."""
+    calls = []
+    link = getattr(node, "_call", None)
+    while link:
+        module, began, link = link
+        calls.append(Call(module, began))
+    return calls
+
+
+def describe(module: object) -> Departed:
+    """A module's class name and identity."""
+    return module if isinstance(module, Departed) else Departed(type(module).__name__, id(module))

@@ -1,0 +1,79 @@
+"""Find where a `nan` or `inf` began."""
+
+from __future__ import annotations
+
+from math import isfinite
+from typing import NamedTuple
+
+from . import graph
+from .engine import Value
+from .source import SourceLine
+
+
+class Fault(NamedTuple):
+    """The place where finite numbers first gave one that is not. `str()` says it in words."""
+
+    node: Value
+    backward: bool  # whether the slope is at fault, rather than the value
+    number: float
+
+    def __str__(self) -> str:
+        node = self.node
+        if node._rule is None:
+            name = f"the leaf {node.label!r}" if node.label else "an input"
+            return f"{name} is {self.number}"
+        numbers = graph.arguments(node)
+        shown = ", ".join(f"{x:.6g}" for x in numbers[:6]) + (", ..." if len(numbers) > 6 else "")
+        call = f"{node._rule.name.replace('fixed_', '')}({shown})"
+        line: SourceLine | None = vars(node).get("_source_line")
+        place = f" at {line}" if line else ""
+        if self.backward:
+            return f"in the backward pass, the gradient through {call} is {self.number}{place}"
+        return f"in the forward pass, {call} gave {self.number}{place}"
+
+
+def find_nonfinite(root: Value) -> Value | None:
+    """The node where a `nan` or `inf` value or slope began, or None if `root` has neither.
+
+    A `nan` behind a closed gate harms nothing, so it does not count. No `grad` is read or changed.
+    """
+    fault = diagnose(root)
+    return fault.node if fault else None
+
+
+def diagnose(root: Value) -> Fault | None:
+    """What `find_nonfinite` finds, with the pass and the number."""
+    if not isinstance(root, Value):
+        raise TypeError(f"Expected a Value, such as a loss, not {type(root).__name__}")
+    if not isfinite(graph.result(root)):
+        return _origin(root, graph.result(root))
+    nodes = graph.walk([root])
+    # A bad gradient matters only if it can get through to a leaf of the user's.
+    useful = {v for v in nodes if v._rule is None and not graph.is_constant(v)}
+    links = {}
+    for node in nodes:
+        links[node] = [(v, slope) for v, slope in graph.edges(node) if v in useful]
+        if links[node]:
+            useful.add(node)
+    grads = {root: 1.0}
+    for node in reversed(nodes):
+        for v, slope in links[node] if node in grads else ():
+            grads[v] = grads.get(v, 0.0) + grads[node] * slope
+            if not isfinite(grads[v]):
+                if all(map(isfinite, graph.arguments(node))):
+                    return Fault(node, True, grads[v])
+                return _origin(node, grads[v])
+    return None
+
+
+def _origin(node: Value, number: float) -> Fault:
+    """Follow a bad number back, through open gates, to the node that made it from good ones."""
+    while node._rule is not None:
+        numbers = graph.arguments(node)
+        gates = node._rule.gates(*numbers) if node._rule.gates else [True] * len(numbers)
+        listened = zip(graph.inputs(node), numbers, gates, strict=True)
+        bad = [(v, x) for v, x, is_open in listened if is_open and not isfinite(x)]
+        if not bad:
+            break
+        node, number = min(bad, key=lambda pair: (pair[1] == pair[1], pair[0]._born))  # nan first
+    return Fault(node, False, number)

@@ -1,0 +1,117 @@
+"""What an op is: a formula and its partial derivatives. The ops themselves are in ops.py."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+if TYPE_CHECKING:
+    from .engine import Value
+
+Rule = Callable[..., Sequence[Any]]
+
+TABLE: dict[str, Op] = {}
+"""Every built-in op, by name."""
+
+
+class Op:
+    """One scalar operation. Call it on numbers to get a float, or on Values to get a node.
+
+    - `forward(*inputs)` is the result, from floats.
+    - `partials(*inputs, out)` has one slope per input, or None for an input that has no slope
+      (an index, say). It is written with operators and other ops, so the same rule runs on
+      floats for `backward`, on Values for higher derivatives, and under the compiler.
+    - `gates(*inputs)` says which inputs the result listens to right now. A closed gate passes
+      nothing back, which differs from passing 0: `0 * inf` would be `nan`.
+    - `rescue(*inputs)` is the IEEE result at the points where Python raises instead.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Any],
+        partials: Rule,
+        *,
+        arity: int | None = 1,
+        gates: Rule | None = None,
+        rescue: Callable[..., float] | None = None,
+        symbol: str | None = None,
+    ) -> None:
+        self.name = self.__name__ = name
+        self.symbol = name if symbol is None else symbol
+        self.arity = arity  # None: any number of inputs
+        self.forward = forward
+        self.partials = partials
+        self.gates = gates
+        self.rescue = rescue or (lambda *_: math.nan)
+        self.closure: Callable[[], object] | None = None  # a hand-written `_backward`, if any
+
+    @overload
+    def __call__(self, *inputs: float) -> float: ...
+    @overload
+    def __call__(self, *inputs: Value | float) -> Value: ...
+    def __call__(self, *inputs: Any) -> Any:
+        if len(inputs) != self.arity and self.arity is not None:
+            raise TypeError(f"{self.name} takes {self.arity} input(s), but got {len(inputs)}")
+        for x in inputs:
+            if type(x) is not float:
+                return x._apply(self, inputs) if hasattr(x, "_apply") else self._convert(inputs)
+        try:
+            return self.forward(*inputs)
+        except (ArithmeticError, ValueError):
+            return self.rescue(*inputs)
+
+    def _convert(self, inputs: Sequence[Any]) -> Any:
+        if (numpy := sys.modules.get("numpy")) and any(
+            isinstance(x, numpy.ndarray) and x.ndim for x in inputs
+        ):
+            results = numpy.frompyfunc(self, len(inputs), 1)(*inputs)
+            return results.astype(float) if all(map(is_real, results.flat)) else results
+        for x in inputs:
+            if hasattr(x, "_apply"):
+                return x._apply(self, inputs)
+        return self(*[real(x, f"an input of {self.name}") for x in inputs])
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+    def __reduce__(self) -> Any:
+        return named, (self.name,)
+
+    def __deepcopy__(self, memo: object) -> Op:
+        return self
+
+
+def named(name: str) -> Op:
+    """The built-in op of that name."""
+    return TABLE[name]
+
+
+def is_real(x: object) -> bool:
+    """Whether `x` is a real number: int, bool, float, Fraction, Decimal or a NumPy scalar."""
+    if isinstance(x, (float, int)):
+        return True
+    if hasattr(x, "dtype"):
+        return getattr(x, "ndim", 1) == 0 and getattr(x.dtype, "kind", "O") in "biuf"
+    return isinstance(x, numbers.Real) or type(x).__name__ == "Decimal"
+
+
+def real(x: Any, what: str) -> float:
+    """`x` as a float64, or a TypeError that names `what`."""
+    if not is_real(x):
+        if hasattr(x, "_apply"):
+            fix = "It is a Value already: use it as it is, or take its .data."
+        elif isinstance(x, (str, bytes)):
+            fix = "Convert text with float() first."
+        elif hasattr(x, "__len__"):
+            fix = "A Value holds one number: work item by item, as in [Value(x) for x in xs]."
+        else:
+            fix = "Pass an int or a float."
+        raise TypeError(f"{what} must be a real number, not {type(x).__name__} {x!r:.60}. {fix}")
+    try:
+        return float(x)
+    except OverflowError:
+        return math.inf if x > 0 else -math.inf
