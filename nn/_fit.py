@@ -1,0 +1,177 @@
+"""`fit` and `predict`: check what was asked, choose the eager or the compiled path, show progress."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
+
+from micrograd import floats, plain
+from micrograd.extras import require
+
+from ._data import Table
+from ._initial import Seed, generator
+from ._layers import Embedding, Sequential, count
+from ._module import assign
+from ._optimizers import SGD, Adam, Optimizer
+from ._progress import Progress
+from ._purity import is_ours
+from ._training import BadRow, EagerTrainer, Job, naming_row
+
+
+@dataclass
+class History:
+    """What happened in one call of `fit`."""
+
+    loss: list[float] = field(default_factory=list)
+    """Per epoch: the mean or sum over all cases, each taken before its batch's update."""
+    compiled: bool = False
+    """Whether training ran as native code."""
+
+    def __repr__(self) -> str:
+        last = f", last loss {self.loss[-1]:.6g}" if self.loss else ""
+        return f"<History of {len(self.loss)} epochs{last}, compiled={self.compiled}>"
+
+
+def fit(
+    model: Any,
+    X: Any,
+    Y: Any,
+    *,
+    loss: Callable[[Any, Any], Any],
+    optimizer: Any,
+    epochs: int,
+    batch_size: int | None = None,
+    reduction: str = "mean",
+    shuffle: bool = True,
+    seed: Seed = None,
+    callback: Callable[[History], object] | None = None,
+    progress: bool | None = None,
+    compiled: bool | None = None,
+) -> History:
+    """Train `model` on the cases in X and Y, which are lists, arrays or data frames.
+
+    - `batch_size=None` accumulates the gradient over all cases; 1 updates after each.
+    - `reduction` is "mean" or "sum", over the cases of a batch.
+    - `callback(history)` runs after each epoch. It may change `optimizer.lr`, or return True to stop.
+    - `progress=None` shows a bar on a terminal or in a notebook only.
+    - `compiled=None` runs native code if everything is built from this library's parts and the job
+      is large enough. `compiled=True` promises that your own model and loss are pure functions.
+    """
+    epochs = count(epochs, "epochs", least=0)
+    _check_parts(model, loss, optimizer, callback)
+    if reduction not in ("mean", "sum"):
+        raise ValueError(f'reduction is "mean" or "sum", not {reduction!r:.40}')
+    inputs, targets = _inputs(model, X), Table(Y, "Y")
+    if inputs.count != targets.count:
+        raise ValueError(
+            f"X has {inputs.count} rows but Y has {targets.count}. Give one target per case."
+        )
+    size = (
+        inputs.count if batch_size is None else min(count(batch_size, "batch_size"), inputs.count)
+    )
+    rng = generator(seed)
+    key = rng.getrandbits(62) if shuffle and size < inputs.count else None
+    job = Job(model, loss, optimizer, inputs, targets, size, reduction == "mean", key)
+
+    advice = ""
+    if compiled is None:
+        compiled, advice = _choose(model, inputs.count * epochs, loss, optimizer)
+    trainer: Any = EagerTrainer(job)
+    if compiled:
+        if type(optimizer) not in (SGD, Adam) or not is_ours(optimizer):
+            raise TypeError("compiled=True needs nn.SGD or nn.Adam. For your own, leave it out.")
+        trainer = _native().NativeTrainer(job)
+
+    history = History(compiled=bool(compiled))
+    undo = _checkpoint(model, optimizer)
+    try:
+        with Progress(epochs, history.loss, progress, advice) as bar:
+            while len(history.loss) < epochs:
+                until = len(history.loss) + 1 if callback else epochs
+                with closing(trainer.run(history.loss, until)) as run:
+                    for done in run:
+                        bar.show(done)
+                if callback and callback(history):
+                    break
+    except BadRow:
+        if not history.loss:  # only running a case could show that it was bad
+            undo()
+        raise
+    return history
+
+
+def predict(model: Any, X: Any, *, compiled: bool | None = None) -> list[Any]:
+    """The model's output for each row of X: a float, or a list of floats."""
+    if not callable(model):
+        raise TypeError(f"predict takes a model and then the rows, not {type(model).__name__}")
+    inputs = _inputs(model, X)
+    if _choose(model, inputs.count / 3)[0] if compiled is None else compiled:
+        return _native().predict(model, inputs)  # type: ignore[no-any-return]
+    outputs = []
+    for row in range(inputs.count):
+        with naming_row(row):
+            output = plain(model(inputs.row(row)))
+        outputs.append(output.tolist() if hasattr(output, "tolist") else output)
+    return outputs
+
+
+def _native() -> Any:
+    for module in ("numpy", "llvmlite"):
+        require(module, "fast", "Compiling")
+    from . import _native
+
+    return _native
+
+
+def _choose(model: Any, passes: float, *others: Any) -> tuple[bool, str]:
+    """Whether to compile by default, and if not, what would make a long run fast."""
+    if not is_ours(model, *others):
+        return False, "if your model and loss are pure functions, compiled=True is far faster"
+    if not all(find_spec(module) for module in ("numpy", "llvmlite")):
+        return False, 'pip install ".[fast]" makes this far faster'
+    # Rough seconds for each path. Most of the fixed cost is loading LLVM.
+    weights = len(model.parameters()) if hasattr(model, "parameters") else 0
+    eager = passes * (15e-6 + weights * 0.3e-6)
+    building = (0.05 if "llvmlite.binding" in sys.modules else 0.2) + weights * 15e-6
+    return eager > building, ""
+
+
+def _inputs(model: Any, X: Any) -> Table:
+    table = Table(X, "X")
+    while type(model) is Sequential and model.layers:
+        model = model.layers[0]
+    if type(model) is Embedding:
+        table.check_each(lambda index: floats.position(index, len(model.vectors)))
+    return table
+
+
+def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
+    if isinstance(model, type) or not (callable(model) and hasattr(model, "parameters")):
+        raise TypeError(f"The model must be a Module, such as nn.MLP(2, [8, 1]), not {model!r:.60}")
+    if not callable(loss):
+        raise TypeError(f"loss is a function, such as nn.squared_error, not {loss!r:.40}")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback is a function of the history, not {callback!r:.40}")
+    if isinstance(optimizer, type) or not hasattr(optimizer, "step"):
+        raise TypeError(
+            f"optimizer must be like nn.SGD(model.parameters(), lr=0.1), not {optimizer!r:.60}"
+        )
+    if hasattr(optimizer, "params") and set(optimizer.params).isdisjoint(model.parameters()):
+        raise ValueError(
+            "The optimiser holds none of this model's weights, so nothing would be learned. "
+            "Make it after the model, from model.parameters()."
+        )
+
+
+def _checkpoint(model: Any, optimizer: Any) -> Callable[[], None]:
+    """A function that puts the weights and the optimiser back as they are now."""
+    if isinstance(optimizer, Optimizer):
+        columns, steps = [[p._data for p in optimizer.params], *optimizer.memory], optimizer.steps
+        return lambda: optimizer._commit(columns, steps)
+    weights = list(model.parameters())
+    numbers = [p._data for p in weights]
+    return lambda: assign(weights, numbers)

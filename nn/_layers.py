@@ -1,0 +1,213 @@
+"""Neurons, and the networks made of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from micrograd import Value, ops, take
+from micrograd.engine import constant
+from micrograd.op import TABLE, Op, is_real
+
+from ._initial import Init, Seed, generator, scaled_limit
+from ._module import Module
+
+Activation = Callable[[Any], Any] | None
+UNNAMED: Any = ...  # no activation was named: ReLU and weights in ±1, as in Karpathy's micrograd
+
+
+class Neuron(Module):
+    """A weighted sum and then an activation: equations 1 and 2 of the paper.
+
+    With `nonlin=False` or `activation=None`, the sum is the output. Naming an activation scales the
+    first weights to it and to `nin`; `init` overrides that.
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nonlin: bool = True,
+        *,
+        activation: Activation = UNNAMED,
+        init: Init | None = None,
+        seed: Seed = None,
+    ) -> None:
+        nin, rng = count(nin, "nin", least=0), generator(seed)
+        if callable(nonlin) or isinstance(nonlin, str):
+            raise TypeError("nonlin is True or False. Name a function with activation=...")
+        function = _activation(activation)
+        if init is None:
+            limit = 1 if activation is UNNAMED else scaled_limit(nonlin and function, nin)
+            self.w = [Value(rng.uniform(-limit, limit)) for _ in range(nin)]
+            self.b = Value(0.0)
+        else:
+            self.w = [Value(_draw(init, rng, nin)) for _ in range(nin)]
+            self.b = Value(_draw(init, rng, nin))
+        self.nonlin = nonlin and activation is not None
+        self.activation = function
+
+    activation: Activation = None  # None is ReLU, if the neuron is not linear
+
+    def __call__(self, x: Any) -> Value:
+        inputs = x if type(x) is list else _listed(x)
+        if len(inputs) != len(self.w):
+            raise ValueError(f"{self!r} takes {len(self.w)} input(s), but got {len(inputs)}")
+        total_input = Value._apply(ops.weighted_sum, [self.b, *self.w, *inputs])
+        if not self.nonlin:
+            return total_input
+        return self.activation(total_input) if self.activation else total_input.relu()
+
+    def __repr__(self) -> str:
+        name = getattr(self.activation, "__name__", "custom") if self.activation else "relu"
+        name = {"relu": "ReLU", "<lambda>": "Custom"}.get(name, name[:1].upper() + name[1:])
+        return f"{name if self.nonlin else 'Linear'}Neuron({len(self.w)})"
+
+
+class Layer(Module):
+    """`nout` neurons on the same inputs. It returns a list, or a bare Value if `nout` is 1.
+
+    Other keywords are those of `Neuron`.
+    """
+
+    def __init__(self, nin: int, nout: int, *, seed: Seed = None, **options: Any) -> None:
+        if seed is not None:
+            options["seed"] = generator(seed)
+        self.neurons = [Neuron(nin, **options) for _ in range(count(nout, "nout"))]
+
+    def __call__(self, x: Any) -> Any:
+        inputs = [constant(v) if type(v) is float else v for v in _listed(x)]
+        outputs = [neuron(inputs) for neuron in self.neurons]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def __repr__(self) -> str:
+        return f"Layer of [{', '.join(map(str, self.neurons))}]"
+
+
+class MLP(Module):
+    """Layers of `nouts` neurons, one after another.
+
+    `activation` is for the hidden layers and `output` for the last, which is linear by default.
+    With `skip=True` each layer sees the inputs and then every earlier layer's outputs.
+    """
+
+    skip = False
+
+    def __init__(
+        self,
+        nin: int,
+        nouts: Iterable[int],
+        *,
+        activation: Activation = UNNAMED,
+        output: Activation = None,
+        skip: bool = False,
+        init: Init | None = None,
+        seed: Seed = None,
+    ) -> None:
+        widths = list(nouts) if isinstance(nouts, Iterable) else []
+        if not widths:
+            raise ValueError(f"nouts is a list of layer widths, such as [16, 1], not {nouts!r}")
+        shared: dict[str, Any] = {} if init is None else {"init": init}
+        if seed is not None:
+            shared["seed"] = generator(seed)
+        hidden = {} if activation is UNNAMED else {"activation": activation}
+        last = {"activation": output} if output else {**hidden, "nonlin": False}
+        self.layers = []
+        self.skip = skip
+        for i, width in enumerate(widths, 1):
+            self.layers.append(
+                Layer(nin, width, **shared, **(last if i == len(widths) else hidden))
+            )
+            nin = nin + width if skip else width
+
+    def __call__(self, x: Any) -> Any:
+        for layer in self.layers[:-1]:
+            if self.skip:
+                x = _listed(x)
+                x = x + _listed(layer(x))
+            else:
+                x = layer(x)
+        return self.layers[-1](x)
+
+    def __repr__(self) -> str:
+        return f"MLP of [{', '.join(map(str, self.layers))}]"
+
+
+class Sequential(Module):
+    """Modules or functions, each fed the last one's output. An op such as `tanh` acts on each item."""
+
+    def __init__(self, *layers: Any) -> None:
+        listed = len(layers) == 1 and isinstance(layers[0], (list, tuple))
+        self.layers = list(layers[0] if listed else layers)
+        for i, layer in enumerate(self.layers):
+            if not callable(layer) or isinstance(layer, type):
+                raise TypeError(f"Step {i} of Sequential must be a module or a function: {layer!r}")
+
+    def __call__(self, x: Any) -> Any:
+        for layer in self.layers:
+            itemwise = isinstance(layer, Op) and isinstance(x, (list, tuple))
+            x = [layer(v) for v in x] if itemwise else layer(x)
+        return x
+
+    def __repr__(self) -> str:
+        return f"Sequential of [{', '.join(map(str, self.layers))}]"
+
+
+class Embedding(Module):
+    """A learned vector for each of `count` items. A list of indices gives their vectors end to end."""
+
+    def __init__(
+        self, count: int, width: int, *, init: Init | None = None, seed: Seed = None
+    ) -> None:
+        rng, rows, columns = generator(seed), _count(count, "count"), _count(width, "width")
+        self.vectors = [
+            [Value(_draw(init, rng, 1) if init else rng.uniform(-1, 1)) for _ in range(columns)]
+            for _ in range(rows)
+        ]
+
+    def __call__(self, index: Any) -> list[Value]:
+        if isinstance(index, Value):
+            return [take(column, index) for column in zip(*self.vectors, strict=True)]
+        if is_real(index):
+            return list(self.vectors[int(ops.position(index, len(self.vectors)))])
+        return [v for i in _listed(index) for v in Embedding.__call__(self, i)]
+
+    def __repr__(self) -> str:
+        return f"Embedding({len(self.vectors)}, {len(self.vectors[0])})"
+
+
+def count(number: Any, name: str, least: int = 1) -> int:
+    """`number`, checked to be a whole number that is not too small."""
+    if not hasattr(number, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {number!r:.40}")
+    if number < least:
+        raise ValueError(f"{name} must be {least} or more, not {number}")
+    return int(number)
+
+
+_count = count  # Embedding's own argument is called count
+
+
+def _listed(x: Any) -> list[Any]:
+    """The inputs as a list. A lone number is one input, as from a layer of width 1."""
+    if isinstance(x, Value) or is_real(x):
+        return [x]
+    if isinstance(x, (str, dict)) or not isinstance(x, Iterable):
+        raise TypeError(f"The input must be a list of numbers or Values, not {x!r:.60}")
+    return list(x)
+
+
+def _activation(function: Any) -> Activation:
+    if function is UNNAMED or function is None:
+        return None
+    if not callable(function):
+        raise TypeError(f"An activation is a function, such as micrograd.tanh, not {function!r}")
+    name = getattr(function, "__name__", "")
+    if getattr(function, "__qualname__", "") == f"Arithmetic.{name}":
+        return TABLE[name]  # Value.tanh is micrograd.tanh
+    return function  # type: ignore[no-any-return]
+
+
+def _draw(init: Any, rng: Any, fan_in: int) -> Any:
+    if not callable(init):
+        raise TypeError(f"init is a function, such as nn.uniform(0.3), not {init!r:.40}")
+    return init(rng, fan_in)

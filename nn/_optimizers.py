@@ -1,0 +1,145 @@
+"""Rules that turn gradients into changes of weights.
+
+Each rule is a formula for one weight. `step` runs it on floats; compiled training traces it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from micrograd import Value, sqrt
+from micrograd.op import real
+
+from ._module import Module, assign
+
+# update(weight, gradient, *memory) -> (new weight, *new memory)
+Update = Callable[..., tuple[Any, ...]]
+
+
+class Optimizer:
+    """What `SGD` and `Adam` share: the weights, a memory for each, and the count of steps."""
+
+    def __init__(self, params: Iterable[Value], lr: float, remembered: int) -> None:
+        if isinstance(params, Module) or not isinstance(params, Iterable):
+            raise TypeError("An optimiser takes a list of weights: pass model.parameters()")
+        given = list(params)
+        for i, p in enumerate(given):
+            if not isinstance(p, Value) or p._rule is not None:
+                raise TypeError(f"Weight {i} must be a leaf, made by Value(number), not {p!r:.60}")
+        if not given:
+            raise ValueError("The optimiser got no weights. Keep them in the module's attributes.")
+        self.params = list(dict.fromkeys(given))
+        self.lr = lr
+        self.steps = 0
+        self.memory: list[Sequence[float]] = [[0.0] * len(self.params) for _ in range(remembered)]
+
+    def zero_grad(self) -> None:
+        """Set the gradient of every weight to 0."""
+        for p in self.params:
+            p._grad = 0.0
+
+    def step(self) -> None:
+        """Change every weight by its present gradient."""
+        self._commit(self._propose(), self.steps + 1)
+
+    def _propose(self) -> list[Sequence[float]]:
+        """The new weights, then the new memory."""
+        update = self._rule(self.steps + 1.0, *self._settings())
+        weights, grads = [p._data for p in self.params], [p._grad for p in self.params]
+        return list(zip(*map(update, weights, grads, *self.memory), strict=True))
+
+    def _commit(self, columns: Sequence[Sequence[float]], steps: int) -> None:
+        assign(self.params, columns[0], lambda: vars(self).update(memory=columns[1:], steps=steps))
+
+    def _settings(self) -> list[float]:
+        """The numbers that the user may change between steps, checked."""
+        raise NotImplementedError
+
+    def _rule(self, step: Any, /, *settings: Any) -> Update:
+        raise NotImplementedError
+
+
+class SGD(Optimizer):
+    """Equations 8 and 9 of the paper: change(t) = -lr * gradient + momentum * change(t - 1).
+
+    `weight_decay` is the fraction by which each weight shrinks after an update.
+    """
+
+    def __init__(
+        self, params: Iterable[Value], lr: float, momentum: float = 0, weight_decay: float = 0
+    ) -> None:
+        super().__init__(params, lr, remembered=1)
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self._settings()
+
+    def _settings(self) -> list[float]:
+        return [
+            _setting(self.lr, "lr"),
+            _setting(self.momentum, "momentum", below=1),
+            _setting(self.weight_decay, "weight_decay", below=1),
+        ]
+
+    def _rule(self, step: Any, /, *settings: Any) -> Update:
+        lr, momentum, weight_decay = settings
+        descent, kept, coasting = -lr, 1 - weight_decay, bool(self.momentum)
+
+        def update(weight: Any, gradient: Any, last_change: Any) -> tuple[Any, ...]:
+            change = descent * gradient + momentum * last_change if coasting else descent * gradient
+            return (weight + change) * kept, change
+
+        return update
+
+
+class Adam(Optimizer):
+    """Adam (Kingma and Ba, 2015). Each weight also shrinks by `lr * weight_decay`, as in AdamW."""
+
+    def __init__(
+        self,
+        params: Iterable[Value],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+    ) -> None:
+        super().__init__(params, lr, remembered=2)
+        self.betas = betas
+        self.eps = eps
+        self.weight_decay = weight_decay
+        self._settings()
+
+    def _settings(self) -> list[float]:
+        if not isinstance(self.betas, (tuple, list)) or len(self.betas) != 2:
+            raise TypeError(f"betas is a pair such as (0.9, 0.999), not {self.betas!r}")
+        if self.eps == 0:
+            raise ValueError("eps must be above 0, or a weight with no gradient would get 0/0")
+        return [
+            _setting(self.lr, "lr"),
+            *[_setting(beta, "each of betas", below=1) for beta in self.betas],
+            _setting(self.eps, "eps"),
+            _setting(self.weight_decay, "weight_decay"),
+        ]
+
+    def _rule(self, step: Any, /, *settings: Any) -> Update:
+        lr, beta1, beta2, eps, weight_decay = settings
+        # Both averages start at 0, which biases them low at first. These factors undo that.
+        stride, unbias = lr / (1 - beta1**step), 1 / (1 - beta2**step)
+        kept, fresh1, fresh2 = 1 - lr * weight_decay, 1 - beta1, 1 - beta2
+
+        def update(weight: Any, gradient: Any, mean: Any, mean_square: Any) -> tuple[Any, ...]:
+            mean = beta1 * mean + fresh1 * gradient
+            mean_square = beta2 * mean_square + fresh2 * gradient * gradient
+            change = stride * mean / (sqrt(mean_square * unbias) + eps)
+            return weight * kept - change, mean, mean_square
+
+        return update
+
+
+def _setting(number: Any, name: str, below: float = math.inf) -> float:
+    checked = real(number, name)
+    if not 0 <= checked < below:
+        limit = "finite" if below == math.inf else f"below {below}"
+        raise ValueError(f"{name} must be 0 or more, and {limit}, not {checked}")
+    return checked

@@ -1,0 +1,1 @@
+"""Plots of training runs and networks."""
