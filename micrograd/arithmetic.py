@@ -21,7 +21,7 @@ comparing_numbers = ContextVar("comparing_numbers", default=False)
 
 def _unary(op: Op) -> Callable[[Any], Value]:
     def method(self: Value) -> Value:
-        return self._apply(op, (self,))
+        return self._then(op)
 
     method.__name__, method.__qualname__ = op.name, f"Arithmetic.{op.name}"
     method.__doc__ = f"{op.name}(self), as a new Value."

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .arithmetic import Arithmetic
+
 if TYPE_CHECKING:
     from .engine import Value
 
@@ -26,9 +28,9 @@ class Departed(NamedTuple):
 
 def note(output: Any, module: object, began: float) -> None:
     """Record that `output`, a Value or a container of Values, came out of a call of `module`."""
-    if hasattr(output, "_born"):
+    if isinstance(output, Arithmetic):
         if output._born > began:
-            output._call = (module, began, getattr(output, "_call", None))
+            output._call = (module, began, *getattr(output, "_call", ()))
     elif isinstance(output, dict):
         note(list(output.values()), module, began)
     elif isinstance(output, (list, tuple)):
@@ -40,12 +42,8 @@ def note(output: Any, module: object, began: float) -> None:
 
 def returned(node: Value) -> list[Call]:
     """The calls that returned this node, outermost first."""
-    calls = []
-    link = getattr(node, "_call", None)
-    while link:
-        module, began, link = link
-        calls.append(Call(module, began))
-    return calls
+    notes = getattr(node, "_call", ())  # one flat tuple, to spare the garbage collector
+    return list(map(Call, notes[::2], notes[1::2]))
 
 
 def describe(module: object) -> Departed:

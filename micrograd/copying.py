@@ -43,7 +43,7 @@ class Copyable:
         if record:
             self._a, self._b, self._x, self._y = record
         for module, began in reversed(returned):
-            self._call = (module, began - _AGES, getattr(self, "_call", None))
+            self._call = (module, began - _AGES, *getattr(self, "_call", ()))
         if attributes:
             vars(self).update(attributes)
 

@@ -28,14 +28,18 @@ class Value(Arithmetic, Compatible, Copyable):
     __slots__ = ("__dict__", "__weakref__", "_a", "_b", "_born", "_call", "_data", "_grad", "_rule", "_x", "_y")  # fmt: skip
 
     # `_rule` is the op, or None for a leaf. A node keeps its inputs and also the numbers they held
-    # at the time, so changing `data` later cannot change a gradient. `+` and `*` keep their inputs
-    # in `_a` and `_b` and the numbers in `_x` and `_y`. Every other op has `_b = None`, all its
-    # inputs in `_a`, their numbers in `_x`, and its own result in `_y`.
+    # at the time, so changing `data` later cannot change a gradient. Small nodes keep them in
+    # slots, because every extra tuple is work for the garbage collector:
+    #
+    #                  _a           _b        _x              _y
+    #   + and *        left         right     left's number   right's number
+    #   one input      input        input     its number      the result
+    #   any other      all inputs   None      their numbers   the result
     _rule: Op | None
     _a: Any
     _b: Any
     _x: Any
-    _y: float
+    _y: Any
     _born: float  # a node is born after its inputs
     _call: Any  # set on the outputs of a module: see calls.py
     label = ""
@@ -81,24 +85,36 @@ class Value(Arithmetic, Compatible, Copyable):
 
     @staticmethod
     def _apply(op: Op, inputs: Iterable[Any]) -> Value:
-        out = _new(Value)
-        out._a = nodes = []
-        out._x = numbers = []
+        nodes, numbers = [], []
         for v in inputs:
-            if not isinstance(v, Value):
+            if type(v) is not Value and not isinstance(v, Value):
                 v = constant(v, op)
             nodes.append(v)
             numbers.append(v._data)
+        out = _new(Value)
+        out._rule, out._a, out._b = op, tuple(nodes), None
+        out._x = x = tuple(numbers)
         try:
-            out._data = out._y = op.forward(*numbers)
+            out._data = out._y = op.forward(*x)
         except (ArithmeticError, ValueError):
-            out._data = out._y = op.rescue(*numbers)
+            out._data = out._y = op.rescue(*x)
             out._note_source_line()
-        out._rule, out._b = op, None
         out._grad, out._born = 0.0, now()
         return out
 
-    # `+` and `*` are most of any graph, so they get a faster spelling of `_apply`.
+    # Ops with one input, `+` and `*` are most of any graph, so they get faster spellings of `_apply`.
+
+    def _then(self, op: Op) -> Value:
+        out = _new(Value)
+        out._rule, out._a, out._b = op, self, self
+        out._x = x = self._data
+        try:
+            out._data = out._y = op.forward(x)
+        except (ArithmeticError, ValueError):
+            out._data = out._y = op.rescue(x)
+            out._note_source_line()
+        out._grad, out._born = 0.0, now()
+        return out
 
     def __add__(self, other: Value | float) -> Value:
         if not isinstance(other, Value):
@@ -155,30 +171,37 @@ class Value(Arithmetic, Compatible, Copyable):
             grad = node._grad
             if grad is unreached:
                 continue
-            if node._rule is _ADD:
+            op: Any = node._rule
+            if op is _ADD:
                 node._a._grad += grad
                 node._b._grad += grad
-            elif node._rule is _MULTIPLY:
+            elif op is _MULTIPLY:
                 node._a._grad += grad * node._y
                 node._b._grad += grad * node._x
-            elif node._rule.closure is not None:  # type: ignore[union-attr]
-                node._rule.closure()  # type: ignore[union-attr]
-            else:
+            elif op.arity == 1:
+                if (slope := node._slopes()[0]) is not None:
+                    node._a._grad += grad * slope
+            elif op.closure is None:
                 for v, slope in zip(node._a, node._slopes()):  # noqa: B905 (strict is slower)
                     if slope is not None:
                         v._grad += grad * slope
+            else:
+                op.closure()
 
-    def _slopes(self) -> Sequence[float | None]:
+    def _slopes(self) -> Sequence[Any]:
         """d(self)/d(input) for each input of an inner node, or None where nothing passes back."""
         op: Any = self._rule
-        if self._b is not None:
-            return op.partials(self._x, self._y, self._data)  # type: ignore[no-any-return]
+        if op.arity == 1:
+            if op.gates and not op.gates(self._x)[0]:
+                return (None,)
+            point = (self._x, self._y)
+        else:
+            point = self._x + (self._y,) if self._b is None else (self._x, self._y, self._data)  # noqa: RUF005
         try:
-            slopes: Sequence[Any] = op.partials(*self._x, self._y)
+            slopes: Sequence[Any] = op.partials(*point)
         except ZeroDivisionError:  # floats raise where Values give inf or nan
-            slopes = op.partials(*map(constant, self._x), constant(self._y))
-            slopes = [getattr(slope, "_data", slope) for slope in slopes]
-        if op.gates is None:
+            slopes = [getattr(s, "_data", s) for s in op.partials(*map(constant, point))]
+        if op.gates is None or op.arity == 1:
             return slopes
         return [s if is_open else None for s, is_open in zip(slopes, op.gates(*self._x))]  # noqa: B905
 
@@ -187,7 +210,7 @@ def constant(number: float, op: Op | None = None) -> Value:
     """The leaf that stands for a plain number in a formula."""
     leaf = _new(Value)
     if type(number) is not float:
-        number = real(number, f"An input of {op.name}" if op else "A constant")
+        number = real(number, "A constant" if op is None else f"An input of {op.name}")
     leaf._data, leaf._grad = number, 0.0
     leaf._rule, leaf._born = None, ALWAYS
     return leaf

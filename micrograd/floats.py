@@ -48,8 +48,8 @@ def total(*xs: float) -> float:
 
 def dot(result: float, *factors: float) -> float:
     half = len(factors) // 2
-    for w, x in zip(factors[:half], factors[half:], strict=True):
-        result += w * x
+    for i in range(half):
+        result += factors[i] * factors[half + i]
     return result
 
 

@@ -26,6 +26,8 @@ def inputs(node: Value) -> Sequence[Value]:
     """The node's inputs, in the op's order, repeats included."""
     if node._rule is None:
         return ()
+    if node._rule.arity == 1:
+        return (node._a,)
     return node._a if node._b is None else (node._a, node._b)  # type: ignore[no-any-return]
 
 
@@ -33,6 +35,8 @@ def arguments(node: Value) -> Sequence[float]:
     """The numbers that the node's inputs held when it was made."""
     if node._rule is None:
         return ()
+    if node._rule.arity == 1:
+        return (node._x,)
     return node._x if node._b is None else (node._x, node._y)  # type: ignore[no-any-return]
 
 
@@ -40,7 +44,8 @@ def result(node: Value) -> float:
     """The number that the node's op gave, even if `data` was set since. A leaf's `data`."""
     if node._rule is None:
         return node._data
-    return node._y if node._b is None else float(node._rule.forward(node._x, node._y))
+    inline = node._b is not None and node._rule.arity == 2
+    return node._rule.forward(node._x, node._y) if inline else node._y  # type: ignore[no-any-return]
 
 
 def slopes(node: Value) -> Sequence[float | None]:

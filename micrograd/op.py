@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Rule = Callable[..., Sequence[Any]]
 
+_PLAIN = (float, int)
+
 TABLE: dict[str, Op] = {}
 """Every built-in op, by name."""
 
@@ -58,7 +60,9 @@ class Op:
             raise TypeError(f"{self.name} takes {self.arity} input(s), but got {len(inputs)}")
         for x in inputs:
             if type(x) is not float:
-                return x._apply(self, inputs) if hasattr(x, "_apply") else self._convert(inputs)
+                if not hasattr(x, "_apply"):
+                    return self._convert(inputs)
+                return x._then(self) if self.arity == 1 else x._apply(self, inputs)
         try:
             return self.forward(*inputs)
         except (ArithmeticError, ValueError):
@@ -92,7 +96,7 @@ def named(name: str) -> Op:
 
 def is_real(x: object) -> bool:
     """Whether `x` is a real number: int, bool, float, Fraction, Decimal or a NumPy scalar."""
-    if isinstance(x, (float, int)):
+    if isinstance(x, _PLAIN):
         return True
     if hasattr(x, "dtype"):
         return getattr(x, "ndim", 1) == 0 and getattr(x.dtype, "kind", "O") in "biuf"
@@ -101,7 +105,7 @@ def is_real(x: object) -> bool:
 
 def real(x: Any, what: str) -> float:
     """`x` as a float64, or a TypeError that names `what`."""
-    if not is_real(x):
+    if type(x) is not int and not is_real(x):
         if hasattr(x, "_apply"):
             fix = "It is a Value already: use it as it is, or take its .data."
         elif isinstance(x, (str, bytes)):

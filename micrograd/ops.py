@@ -54,7 +54,7 @@ atan2    = _op("atan2",    math.atan2,       lambda y, x, out: (direction(x, y) 
 
 # Gated ops. A closed gate has slope 0. A nan opens every gate, so that it stays visible.
 relu     = _op("relu",     floats.relu,      lambda x, out: (step(x),),                  symbol="ReLU",
-               gates=lambda x: (step(x) != 0,))
+               gates=lambda x: ((x <= 0) == 0,))
 maximum  = _op("maximum",  floats.maximum,   lambda a, b, out: (share(a, b), share(b, a)), arity=2,
                gates=lambda a, b: (share(a, b) != 0, share(b, a) != 0))
 minimum  = _op("minimum",  floats.minimum,   lambda a, b, out: (share(b, a), share(a, b)), arity=2,
@@ -166,7 +166,7 @@ direction = _op("direction", _direction, _direction_rule, arity=2)
 
 def _dot_rule(*inputs: Any) -> tuple[Any, ...]:
     half = len(inputs) // 2
-    return (1.0, *inputs[half:-1], *inputs[1:half])
+    return (1.0,) + inputs[half:-1] + inputs[1:half]  # noqa: RUF005 (faster than unpacking)
 
 
 def _logsumexp(*xs: Any) -> Any:

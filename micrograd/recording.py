@@ -70,12 +70,12 @@ class Recording:
         self.nested = bool(self.callers) or any(v._rule for v in self.variables)
 
     def _refuse_closures(self, other_arguments: Any) -> None:
-        unused = [v._a[0] for v in self.variables if v._rule and v not in self.seen]
+        unused = [v._a for v in self.variables if v._rule and v not in self.seen]
         if not unused or not self.callers:
             return
         for v in unused:
             if v._rule is ops.identity:  # the variable of an outer derivative
-                unused.append(v._a[0])
+                unused.append(v._a)
         passed = set(_values_in(other_arguments))
         oldest = min(map(graph.birth, unused))
         behind = graph.walk(self.callers, stop=lambda v: v in passed or v._born < oldest)

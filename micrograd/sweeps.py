@@ -24,15 +24,21 @@ def pull(nodes: Sequence[Value], root: Value) -> dict[Value, float]:
         grad = get(node)
         if grad is None:
             continue
-        if node._b is None:
-            for v, slope in zip(node._a, graph.slopes(node)):  # noqa: B905
+        op: Any = node._rule
+        a, b = node._a, node._b
+        if op is add:
+            grads[a] = get(a, 0.0) + grad
+            grads[b] = get(b, 0.0) + grad
+        elif op is multiply:
+            grads[a] = get(a, 0.0) + grad * node._y
+            grads[b] = get(b, 0.0) + grad * node._x
+        elif op.arity == 1:
+            if (slope := node._slopes()[0]) is not None:
+                grads[a] = get(a, 0.0) + grad * slope
+        else:
+            for v, slope in zip(a, graph.slopes(node) if op.closure else node._slopes()):  # noqa: B905
                 if slope is not None:
                     grads[v] = get(v, 0.0) + grad * slope
-        else:
-            assert node._rule is add or node._rule is multiply
-            a, b, adding = node._a, node._b, node._rule is add
-            grads[a] = get(a, 0.0) + (grad if adding else grad * node._y)
-            grads[b] = get(b, 0.0) + (grad if adding else grad * node._x)
     return grads
 
 
@@ -129,7 +135,7 @@ def _as_it_was(node: Value, number: float) -> Any:
     if node._data is number or node._data == number or number != number:
         return node
     past = ops.identity(node)
-    past._data = past._y = past._x[0] = number
+    past._data = past._x = past._y = number
     return past
 
 
