@@ -6,6 +6,7 @@ from math import isfinite
 from typing import NamedTuple
 
 from . import graph
+from .compat import _nothing
 from .engine import Value
 from .source import SourceLine
 
@@ -52,7 +53,8 @@ def diagnose(root: Value) -> Fault | None:
     useful = {v for v in nodes if v._rule is None and not graph.is_constant(v)}
     links = {}
     for node in nodes:
-        links[node] = [(v, slope) for v, slope in graph.edges(node) if v in useful]
+        edges = graph.edges(node) if has_slopes(node) else ()
+        links[node] = [(v, slope) for v, slope in edges if v in useful]
         if links[node]:
             useful.add(node)
     grads = {root: 1.0}
@@ -64,6 +66,11 @@ def diagnose(root: Value) -> Fault | None:
                     return Fault(node, True, grads[v])
                 return _origin(node, grads[v])
     return None
+
+
+def has_slopes(node: Value) -> bool:
+    """False for a node made by hand with no `_backward`, where `backward` passes nothing on."""
+    return node._rule is None or node._rule.closure is not _nothing
 
 
 def _origin(node: Value, number: float) -> Fault:

@@ -1,0 +1,5 @@
+"""See a graph."""
+
+from .drawing import draw
+
+__all__ = ["draw"]

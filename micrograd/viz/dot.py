@@ -1,0 +1,131 @@
+"""Write a scene in Graphviz's DOT language. Ids are generated, so users' text is only in labels."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+
+from . import style
+from .folding import Box
+from .layout import Picture
+from .modules import Call
+from .scene import Link, Scene
+from .text import for_graphviz
+
+FONT = "Helvetica"
+LINES = {  # size and colour
+    "title": (14, style.INK),
+    "about": (9, style.FAINT),
+    "value": (11, style.INK),
+    "grad": (11, style.INK),
+    "changed": (10, style.ALARM),
+    "other_passes": (9, style.FAINT),
+    "fault": (10, style.ALARM),
+}
+SHAPES = {
+    "op": {"shape": "box", "style": "filled,rounded"},
+    "input": {"shape": "box", "style": "filled", "penwidth": "1.8", "color": style.INK},
+    "weight": {"shape": "note", "style": "filled", "color": style.INK},
+    "constant": {"shape": "plaintext", "width": "0.3", "height": "0.25", "margin": "0.04"},
+    "folded": {"shape": "box3d", "style": "filled", "margin": "0.14,0.1"},
+    "rest": {"shape": "box", "style": "filled,rounded,dashed", "margin": "0.14,0.1"},
+}
+
+
+def picture(scene: Scene, rankdir: str = "LR") -> Picture:
+    """Box number i has the id `b{i}`, and link number i has `l{i}`."""
+    dot = Picture(
+        graph_attr={"rankdir": rankdir, "ranksep": "0.3", "nodesep": "0.2", "pad": "0.15"},
+        node_attr={"color": style.FAINT, "margin": "0.08,0.04", "width": "0.9"},
+        edge_attr={"fontsize": "10", "fontcolor": style.INK, "arrowsize": "0.6"},
+    )
+    for attributes in (dot.graph_attr, dot.node_attr, dot.edge_attr):
+        attributes["fontname"] = FONT
+    ids = {box: f"b{i}" for i, box in enumerate(scene.boxes)}
+    scale = style.largest([g for box in scene.boxes for g in style.gradients(box)])
+    for box in scene.boxes:
+        dot.node(ids[box], _label(box), id=ids[box], **_box_look(box, scale))
+    for i, (call, boxes) in enumerate(_frames(scene).items()):
+        with dot.subgraph(name=f"cluster{i}") as frame:
+            title = _font(call.module.path, 11, style.FAINT)
+            frame.attr(label=f"<{title}>", labelloc="t", labeljust="l", style="filled,rounded")
+            frame.attr(color="#dde2e9", fillcolor="#f6f8fa")
+            for box in boxes:
+                frame.node(ids[box])
+    for i, link in enumerate(scene.links):
+        dot.edge(ids[link.source], ids[link.target], id=f"l{i}", **_link_look(link, scale))
+    return dot
+
+
+def add_caption(dot: Picture, notes: Sequence[str]) -> None:
+    """The key to the colours, and any notes, under the picture."""
+    cells = [
+        f'<td bgcolor="{style.tint(colour, 0.5)}">{_font(f" {meaning} ", 10, style.INK)}</td>'
+        for colour, meaning in [(style.NEGATIVE, "grad < 0"), (style.POSITIVE, "grad > 0")]
+    ]
+    cells.append(f"<td>{_font(' × local derivative', 10, style.FAINT)}</td>")
+    key = f'<table border="0" cellspacing="3"><tr>{"".join(cells)}</tr></table>'
+    lines = [_font(line, 10, style.FAINT) for note in notes for line in textwrap.wrap(note, 100)]
+    rows = "".join(f"<tr><td>{row}</td></tr>" for row in [*lines, key])
+    dot.attr(label=f'<<table border="0" cellpadding="0">{rows}</table>>', labelloc="b")
+
+
+def _font(text: str, size: int, colour: str, bold: bool = False) -> str:
+    safe = f"<b>{for_graphviz(text)}</b>" if bold else for_graphviz(text)
+    return f'<font point-size="{size}" color="{colour}">{safe}</font>'
+
+
+def _label(box: Box) -> str:
+    lines = style.box_text(box)
+    if style.is_constant(box):
+        lines_html = [_font(line, 12, style.FAINT) for line in lines.values()]
+    else:
+        lines_html = [_font(line, *LINES[use], bold=use == "title") for use, line in lines.items()]
+    rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines_html)
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
+
+
+def _box_look(box: Box, scale: float) -> dict[str, str]:
+    folded = box.role == "call" or len(box.nodes) > 1
+    kind = "folded" if folded and box.role != "leaves" else box.nodes[0].kind
+    look = dict(SHAPES["rest" if box.role == "rest" else kind])
+    grads = style.gradients(box)
+    look["fillcolor"] = style.tint(style.hue(grads), 0.55 * style.strength(grads, scale))
+    if any(node.faulty for node in box.nodes):
+        look.update(color=style.ALARM, penwidth="3")
+    return look
+
+
+def _link_look(link: Link, scale: float) -> dict[str, str]:
+    flows = [] if style.is_constant(link.source) else style.flows(link)
+    strength = style.strength(flows, scale)
+    look = {
+        "color": style.tint(style.hue(flows), 0.55 + 0.45 * strength) if any(flows) else style.RULE,
+        "penwidth": f"{1 + 1.4 * strength:.1f}",
+    }
+    if text := style.link_text(link):
+        look["label"] = f" {text} "
+    if not style.is_constant(link.source) and all(n.slopes[i] is None for n, i in link.edges):
+        look["style"] = "dashed"
+    return look
+
+
+def _frames(scene: Scene) -> dict[Call, list[Box]]:
+    """The boxes inside each open call: a layer's neurons, or a neuron's arithmetic."""
+    around: dict[Box, Call | None] = {}
+    for box in scene.boxes:
+        if box.role == "call":
+            around[box] = box.calls[0].parent
+        elif box.role in ("node", "sum"):
+            around[box] = box.nodes[0].call
+    readers = defaultdict(set)
+    for link in scene.links:
+        readers[link.source].add(around.get(link.target))
+    frames = defaultdict(list)
+    for box in scene.boxes:
+        if box.role == "leaves" and box.nodes[0].kind in ("weight", "constant"):
+            around[box] = readers[box].pop() if len(readers[box]) == 1 else None
+        if call := around.get(box):
+            frames[call].append(box)
+    return frames

@@ -1,0 +1,134 @@
+"""Put nodes into boxes: one box for a module's call, for repeated work, or for many leaves."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from .modules import Call, Module
+from .snapshot import Node
+
+FEW_LEAVES = 8  # more than this many, feeding the same folded boxes, share one box
+
+
+@dataclass(eq=False, slots=True)
+class Box:
+    role: str  # "node", "sum", "call", "leaves" (also what comes from outside a view) or "rest"
+    nodes: list[Node]
+    results: list[Node]  # those whose numbers the box shows
+    calls: list[Call] = field(default_factory=list)
+    owner: Module | None = None  # of a box of weights
+    copies: int = 1  # how often the same work was done
+
+
+Homes = dict[Node, Box]
+
+
+def fold(nodes: Sequence[Node], depth: int) -> list[Box]:
+    """A box for each call at `depth`, and for each op outside those. Inputs come first."""
+    boxes = []
+    of_call: dict[Call, Box] = {}
+    for node in nodes:
+        if not node.inputs:
+            continue
+        if node.call and depth < len(node.call.lineage):
+            call = node.call.lineage[depth]
+            if call not in of_call:
+                boxes.append(of_call.setdefault(call, Box("call", [], [], [call])))
+            of_call[call].nodes.append(node)
+        else:
+            boxes.append(Box("node", [node], [node]))
+    for call, box in of_call.items():
+        outputs = set(call.outputs)
+        box.results = [node for node in box.nodes if node.source in outputs] or box.nodes[-1:]
+    return boxes
+
+
+def homes(boxes: Sequence[Box]) -> Homes:
+    return {node: box for box in boxes for node in box.nodes}
+
+
+def join_sums(boxes: list[Box]) -> list[Box]:
+    """`sum(terms)` is a long chain of +. Make it one box."""
+    uses = Counter(source for box in boxes for node in box.nodes for source in node.inputs)
+    sums: Homes = {}
+    joined = set()
+    for box in reversed(boxes):
+        node = box.nodes[0]
+        if box.role != "node" or node.op != "+":
+            continue
+        whole = sums.get(node, box)
+        if whole is not box:
+            whole.role = "sum"
+            whole.nodes.append(node)
+            joined.add(box)
+        for term in node.inputs:
+            if uses[term] == 1 and not term.name and term.call is node.call:
+                sums[term] = whole
+    return [box for box in boxes if box not in joined]
+
+
+def stack(boxes: list[Box]) -> list[Box]:
+    """Merge boxes that do the same to the same kind of input, as each case of a batch does."""
+    stacks: dict[Hashable, Box] = {}
+    stacked: Homes = {}
+    for box in boxes:
+        node = box.nodes[0]
+        work: Hashable
+        if box.role == "node":
+            # Inside a module each weight has its own job. Outside, as in a penalty, all are alike.
+            fed = (stacked.get(v) or (v if node.call and v.owner else v.kind) for v in node.inputs)
+            work = (node.op, node.call and node.call.module, *fed)
+        else:
+            feeders = frozenset(stacked[v] for n in box.nodes for v in n.inputs if v in stacked)
+            work = (box.calls[0].module if box.calls else "sum", feeders)
+        first = stacks.setdefault(work, box)
+        stacked.update(dict.fromkeys(box.nodes, first))
+        if first is not box:
+            first.nodes += box.nodes
+            first.results += box.results
+            first.calls += box.calls
+            first.copies += 1
+    return list(stacks.values())
+
+
+def add_leaves(boxes: list[Box], depth: int) -> list[Box]:
+    """Find a place for all that the boxes read but do not hold."""
+    home = homes(boxes)
+    readers: dict[Node, dict[tuple[Box, int], None]] = defaultdict(dict)
+    for node, box in home.items():
+        for position, source in enumerate(node.inputs):
+            if source not in home:
+                readers[source][box, position if box.role == "node" else 0] = None
+
+    leaves = []
+    bundles: dict[Hashable, list[Node]] = defaultdict(list)
+    for leaf, places in readers.items():
+        reader = next(iter(places))[0]
+        owner = leaf.owner.lineage[depth] if leaf.owner and leaf.owner.lineage[depth:] else None
+        if len(places) == 1 and reader.calls and _is_inside(leaf, owner, reader):
+            reader.nodes.append(leaf)
+        elif owner:
+            bundles[owner].append(leaf)
+        elif len(reader.nodes) > 1 or reader.calls:
+            bundles[leaf.kind, frozenset(places)].append(leaf)
+        else:
+            leaves.append(Box("leaves", [leaf], [leaf]))
+
+    for key, bundle in bundles.items():
+        repeated = any(box.copies > 1 for box, _ in readers[bundle[0]])
+        if isinstance(key, Module):
+            leaves.append(Box("leaves", bundle, bundle, owner=key))
+        elif repeated or len(bundle) > FEW_LEAVES:
+            leaves.append(Box("leaves", bundle, bundle))
+        else:
+            leaves += [Box("leaves", [leaf], [leaf]) for leaf in bundle]
+    return leaves + boxes
+
+
+def _is_inside(leaf: Node, owner: Module | None, box: Box) -> bool:
+    """Whether a leaf is a call's own business: its weight, a constant, or made during it."""
+    if leaf.kind == "input":
+        return leaf.call is not None and any(call in box.calls for call in leaf.call.lineage)
+    return leaf.kind == "constant" or owner is box.calls[0].module

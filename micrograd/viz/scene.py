@@ -1,0 +1,109 @@
+"""Choose what one picture shows: boxes, and the links between them."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from .folding import Box, add_leaves, fold, homes, join_sums, stack
+from .snapshot import Node
+
+# Sizes, as (boxes, links).
+COMFORTABLE = (60, 100)  # a network is folded until it is this small
+LEGIBLE = (100, 200)  # past this, only the part near the root is shown
+LIMIT = (1000, 1500)  # past this, even an explicit depth is refused: the layout takes too long
+NEAR_BOXES, NEAR_STEPS, NEAR_INPUTS = 24, 7, 6  # what "near the root" means
+
+
+@dataclass(eq=False, slots=True)
+class Link:
+    source: Box
+    target: Box
+    edges: list[tuple[Node, int]]  # a node of the target, and which of its inputs is meant
+
+
+@dataclass(eq=False)
+class Scene:
+    boxes: list[Box]  # inputs first
+    depth: int
+
+    @cached_property
+    def links(self) -> list[Link]:
+        home = homes(self.boxes)
+        links: dict[tuple[Box, Box, int], Link] = {}
+        for node, box in home.items():
+            for position, v in enumerate(() if box.role == "leaves" else node.inputs):
+                source = home.get(v, box)
+                if source is not box:
+                    # An op has a link per input, so that x * x has two.
+                    apart = box.role == "node" and len(source.results) == box.copies
+                    key = (source, box, position if apart else 0)
+                    if key not in links:
+                        links[key] = Link(source, box, [])
+                    links[key].edges.append((node, position))
+        return list(links.values())
+
+    def fits(self, size: tuple[int, int]) -> bool:
+        return len(self.boxes) <= size[0] and len(self.links) <= size[1]
+
+
+def at_depth(nodes: Sequence[Node], depth: int) -> Scene:
+    """All the nodes, with calls folded at `depth`, and repeats too if a network needs that."""
+    boxes = fold(nodes, depth)
+    if not boxes:
+        return Scene([Box("leaves", [*nodes], [*nodes])], depth)
+    if len(boxes) <= COMFORTABLE[0]:
+        if (scene := Scene(add_leaves(boxes, depth), depth)).fits(COMFORTABLE):
+            return scene
+        boxes = fold(nodes, depth)
+    if any(node.call for node in nodes):
+        boxes = stack(join_sums(boxes))
+    return Scene(add_leaves(boxes, depth), depth)
+
+
+def comfortable(nodes: Sequence[Node], levels: int) -> Iterator[Scene]:
+    """The scenes worth showing, each deeper than the last. There is always one."""
+    scene = at_depth(nodes, min(1, levels))
+    if levels and not scene.fits(COMFORTABLE):
+        scene = at_depth(nodes, 0)
+    yield legible(scene)
+    for depth in range(2, levels + 1) if scene.depth else ():
+        if not (scene := at_depth(nodes, depth)).fits(COMFORTABLE):
+            return
+        yield scene
+
+
+def legible(scene: Scene) -> Scene:
+    """The scene, or if it is too large, the boxes nearest its end and one box for the rest."""
+    if scene.fits(LEGIBLE):
+        return scene
+    home = homes(scene.boxes)
+
+    def sources(box: Box) -> list[Box]:
+        read = () if box.role == "leaves" else box.nodes
+        return [s for node in read for v in node.inputs if (s := home.get(v, box)) is not box]
+
+    # A box waits until all its readers are shown, so that no link leads back into the rest.
+    waiting = Counter(source for box in scene.boxes for source in sources(box))
+    ready = deque((box, 0) for box in reversed(scene.boxes) if box not in waiting)
+    near: set[Box] = set()
+    while ready and len(near) < NEAR_BOXES:
+        box, steps = ready.popleft()
+        near.add(box)
+        feeders = sources(box)
+        waiting.subtract(feeders)
+        free = [s for s in dict.fromkeys(feeders) if s.role == "leaves" or not waiting[s]]
+        if steps < NEAR_STEPS:
+            ready += [(source, steps + 1) for source in free[:NEAR_INPUTS]]
+    # Where it all starts is worth seeing too, if there are few such places.
+    starts = [b for b in scene.boxes if b.role == "leaves" and b.nodes[0].kind != "constant"]
+    if len(starts) <= NEAR_INPUTS:
+        near.update(starts)
+
+    shown = [box for box in scene.boxes if box in near]
+    hidden = [node for box in scene.boxes if box not in near for node in box.nodes]
+    if hidden:
+        shown.insert(sum(box.role == "leaves" for box in shown), Box("rest", hidden, []))
+    return Scene(shown, scene.depth)

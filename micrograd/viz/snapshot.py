@@ -1,0 +1,163 @@
+"""A copy of a graph with all that is shown of it: names, kinds, numbers, slopes and gradients.
+
+Values and slopes are those of the forward pass, and gradients are worked out here, so it does not
+matter whether `backward` was called, and nobody's `data` or `grad` changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isclose, isfinite
+
+from .. import graph, ops
+from ..engine import Value
+from ..nonfinite import diagnose, has_slopes
+from .modules import Call, CallTree, Module, as_python
+from .text import number, readable
+
+SMALL_DOT = 6  # a dot of up to this many terms is shown as its products and their sum
+SYMBOLS = {"*": "×", "-": "−"}
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    source: Value | None  # None for a product inside a dot
+    kind: str  # "op", "input", "weight" or "constant"
+    op: str
+    value: float
+    call: Call | None
+    inputs: Sequence[Node] = ()
+    slopes: Sequence[float | None] = ()  # None where nothing passes back
+    grad: float | None = None  # None if no gradient arrives
+    name: str = ""
+    owner: Module | None = None  # of a weight
+    changed: str = ""  # how its data differs from `value`
+    other_passes: str = ""  # how its stored grad differs from `grad`
+    opaque: bool = False  # made by hand with no _backward, so its slopes are unknown
+    faulty: bool = False  # where a nan or inf began
+
+    @property
+    def title(self) -> str:
+        return " = ".join(filter(None, (self.name, self.op))) or self.kind
+
+    @property
+    def path(self) -> str:
+        """The title, after the place in the model."""
+        module = self.owner or (self.call and self.call.module)
+        return f"{module.path} › {self.title}" if module else self.title
+
+
+class Snapshot:
+    """`nodes` come inputs first and end with the root. `of` finds the node for a Value."""
+
+    def __init__(self, root: Value, *, split_dots: bool = True) -> None:
+        if not isinstance(root, Value):
+            raise TypeError(
+                f"Expected one Value, such as a loss, not {type(root).__name__}. For a model, call "
+                "it first; for a list of outputs, pick one or add them up with micrograd.total."
+            )
+        values = graph.walk([root])
+        tree = CallTree(values)
+        self.levels = max((len(call.lineage) for call in tree.made_in.values()), default=0)
+        self.nodes: list[Node] = []
+        self.of: dict[Value, Node] = {}
+        self._split_dots, self._owners = split_dots, tree.owners()
+        self._made_in = tree.made_in
+        self._fed: dict[tuple[Call, int, float], Node] = {}
+        for value in values:
+            if value._rule is not None:
+                self._add_op(value)
+        self.root = self.of.get(root) or self._add_leaf(root, root.data)
+        self._run_backward()
+        finite = all(isfinite(node.value) and isfinite(node.grad or 0.0) for node in self.nodes)
+        self.fault = None if finite else diagnose(root)
+        if self.fault:
+            self.of[self.fault.node].faulty = True
+
+    def _add(self, node: Node) -> Node:
+        self.nodes.append(node)
+        if (value := node.source) is not None:
+            self.of[value] = node
+            if value.label:
+                node.name = readable(value.label)
+            if _differ(value._data, node.value):
+                node.changed = f"data is now {number(value._data)}"
+        return node
+
+    def _add_leaf(self, value: Value, held: float) -> Node:
+        kind = "constant" if graph.is_constant(value) else "input"
+        node = Node(value, kind, "", held, self._made_in.get(value))
+        if owner := self._owners.get(value):
+            node.kind, node.owner, node.name = "weight", owner, as_python(owner.weights[value])
+        return self._add(node)
+
+    def _add_op(self, value: Value) -> None:
+        call, is_dot = self._made_in.get(value), value._rule is ops.weighted_sum
+        if is_dot and call:
+            self._add_neuron_leaves(value, call)
+        inputs = []
+        for v, held in zip(graph.inputs(value), graph.arguments(value), strict=True):
+            source = self.of.get(v) or self._add_leaf(v, held)
+            if source.value != held and _differ(source.value, held):
+                source.changed = f"also read as {number(held)}"
+            inputs.append(source)
+        symbol = value._op
+        op = SYMBOLS.get(symbol) or readable(symbol, 24).strip() or "op"
+        node = Node(value, "op", op, graph.result(value), call, inputs)
+        node.opaque = not has_slopes(value)
+        node.slopes = [None] * len(inputs) if node.opaque else graph.slopes(value)
+        if is_dot and self._split_dots and 1 < len(inputs) <= 2 * SMALL_DOT + 1:
+            self._split(node)
+        self._add(node)
+
+    def _add_neuron_leaves(self, dot: Value, call: Call) -> None:
+        """A neuron's dot tells what its leaves are for, where nothing else does."""
+        values, held = graph.inputs(dot), graph.arguments(dot)
+        terms = len(values) // 2
+        for i, v in enumerate(values):
+            if v in self.of or v._rule is not None:
+                continue
+            if i > terms and graph.is_constant(v) and values[i - terms]._rule is None:
+                # Each neuron of a layer may have wrapped the same plain number for itself.
+                key = (call.parent or call, i, held[i])
+                if key not in self._fed:
+                    node = self._fed[key] = self._add_leaf(v, held[i])
+                    node.kind, node.name = "input", f"input[{i - terms - 1}]"
+                self.of[v] = self._fed[key]
+            elif i <= terms and call.module.departed and not graph.is_constant(v):
+                node = self._add_leaf(v, held[i])
+                node.kind, node.owner = "weight", call.module
+                node.name = node.name or (f"w[{i - 1}]" if i else "b")
+
+    def _split(self, dot: Node) -> None:
+        bias, terms = dot.inputs[0], len(dot.inputs) // 2
+        parts = []
+        for i in range(1, terms + 1):
+            by_w, by_x = dot.slopes[i], dot.slopes[i + terms]  # each is the other's number
+            assert by_w is not None and by_x is not None
+            pair = (dot.inputs[i], dot.inputs[i + terms])
+            parts.append(Node(None, "op", "×", by_w * by_x, dot.call, pair, (by_w, by_x)))
+        if bias.kind != "constant" or bias.value != 0:
+            parts.append(bias)
+        if len(parts) == 1:
+            dot.op, dot.inputs, dot.slopes = "×", parts[0].inputs, parts[0].slopes
+        else:
+            self.nodes += parts[:terms]
+            dot.op, dot.inputs, dot.slopes = "+", parts, [1.0] * len(parts)
+
+    def _run_backward(self) -> None:
+        self.root.grad = 1.0
+        for node in reversed(self.nodes):
+            grad, value = node.grad, node.source
+            for source, slope in zip(node.inputs, node.slopes, strict=True):
+                if grad is not None and slope is not None:
+                    source.grad = (source.grad or 0.0) + grad * slope
+            if value is None or node.inputs or graph.is_constant(value):
+                continue
+            if value._grad and _differ(value._grad, grad or 0.0, tolerance=1e-6):
+                node.other_passes = f".grad holds {number(value._grad)}"
+
+
+def _differ(a: float, b: float, tolerance: float = 0.0) -> bool:
+    return not (a == b or (a != a and b != b) or isclose(a, b, rel_tol=tolerance))

@@ -1,0 +1,110 @@
+"""What a box or a link says, and in which colour."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from math import isfinite
+
+from .folding import Box
+from .scene import Link
+from .text import counted, number, span
+
+# Blue and orange stay apart under every common kind of colour blindness.
+POSITIVE, NEGATIVE, MIXED = "#e07b00", "#2b7bc4", "#7d8794"
+INK, FAINT, RULE, ALARM = "#1c2430", "#566070", "#b4bcc8", "#b0005a"
+
+
+def hue(grads: Sequence[float]) -> str:
+    rising, falling = any(g > 0 for g in grads), any(g < 0 for g in grads)
+    return MIXED if rising == falling else POSITIVE if rising else NEGATIVE
+
+
+def largest(grads: Sequence[float]) -> float:
+    return max((abs(g) for g in grads if isfinite(g)), default=0.0)
+
+
+def strength(grads: Sequence[float], scale: float) -> float:
+    """From 0 to 1. The square root keeps small gradients visible."""
+    return float(min(1.0, largest(grads) / scale) ** 0.5) if scale else 0.0
+
+
+def tint(colour: str, amount: float) -> str:
+    """`colour`, thinned with white."""
+    channels = bytes.fromhex(colour[1:])
+    return "#" + bytes(round(255 - amount * (255 - c)) for c in channels).hex()
+
+
+def is_constant(box: Box) -> bool:
+    return box.role == "leaves" and box.nodes[0].kind == "constant"
+
+
+def gradients(box: Box) -> list[float]:
+    return [] if is_constant(box) else [node.grad or 0.0 for node in box.results]
+
+
+def flows(link: Link) -> list[float]:
+    """What passes back along each open edge: incoming gradient × local derivative."""
+    pairs = ((node.grad, node.slopes[i]) for node, i in link.edges)
+    return [grad * slope for grad, slope in pairs if grad is not None and slope is not None]
+
+
+def link_text(link: Link) -> str:
+    """The local derivative, where one number says it."""
+    if link.target.role != "node" or link.source.role == "rest" or is_constant(link.source):
+        return ""
+    if link.edges[0][0].opaque:
+        return "× ?"
+    slope, *others = (node.slopes[i] for node, i in link.edges)
+    if any(other != slope for other in others):
+        return ""
+    return "closed" if slope is None else f"× {number(slope, 3)}"
+
+
+def box_text(box: Box) -> dict[str, str]:
+    """The lines of a box, top to bottom, by their purpose."""
+    title, about = _heading(box)
+    lines = {"title": title, "about": about}
+    if box.results and not is_constant(box):
+        lines["value"] = f"value {span([node.value for node in box.results])}"
+        lines["grad"] = f"grad {span(gradients(box))}"
+    if len(box.nodes) == 1:
+        lines.update(changed=box.nodes[0].changed, other_passes=box.nodes[0].other_passes)
+    elif changed := sum(bool(node.changed) for node in box.nodes):
+        lines["changed"] = f"data changed in {counted(changed, 'node')}"
+    if any(node.faulty for node in box.nodes):
+        lines["fault"] = "nan or inf began here"
+    return {purpose: line for purpose, line in lines.items() if line}
+
+
+def _heading(box: Box) -> tuple[str, str]:
+    node = box.nodes[0]
+    repeats = f"{box.copies:,} times" if box.copies > 1 else ""
+    if box.role == "rest":
+        real = [n for n in box.nodes if n.source is not None]
+        kinds = Counter(n.op or n.kind for n in real).most_common(3)
+        about = ",  ".join(f"{n:,} {kind}" for kind, n in kinds)
+        return f"{counted(len(real), 'node')} left out", about
+    if box.role == "call":
+        module = box.calls[0].module
+        outputs, weights = len(box.results) // box.copies, len(module.weights)
+        facts = [
+            counted(outputs, "output") if outputs > 1 else box.results[0].op,
+            counted(weights, "weight") if weights else "",
+            repeats,
+        ]
+        return module.name, " · ".join(filter(None, facts))
+    if box.role == "sum":
+        additions = counted(len(box.nodes) // box.copies, "addition")
+        name = f"{node.name} = sum" if node.name else "sum"
+        return name, " · ".join(filter(None, [additions, repeats]))
+    if box.role == "node":
+        return node.title if len({n.name for n in box.nodes}) == 1 else node.op, repeats
+    if is_constant(box):
+        return span([n.value for n in box.nodes]), ""
+    kind = "input" if node.inputs else node.kind  # an op outside this view
+    if len(box.nodes) > 1:
+        return counted(len(box.nodes), kind), f"of {box.owner.name}" if box.owner else ""
+    if node.inputs and node.call:
+        return node.name or node.call.module.name, "from outside"
+    return node.title, "" if node.title.startswith(kind) else kind
