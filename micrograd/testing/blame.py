@@ -1,0 +1,118 @@
+"""Say why a comparison did not pass: which op is at fault, or what hides the answer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from . import closures
+from .comparison import Comparison, nonfinite_links
+from .differences import extrapolate
+from .rules import Rules
+from .tape import Tape, adjoints, chain_rule
+
+_LEAK = (
+    "A number depends on this variable but has no gradient behind it. Look for .data, detach(), "
+    "a Value(...) made from a computed number, or a child missing from Value(data, children)."
+)
+
+
+def fault(failure: Comparison, rules: Rules) -> str:
+    """What made the gradient wrong."""
+    line, tape = failure.line, failure.line.tape
+    if message := closure_fault(tape):
+        return message
+    root = tape.outputs[failure.output]
+    by_rules = chain_rule(line.links, line.direction, root, {})
+    if failure.measurement.estimate.allows(by_rules):
+        return "Each op's slopes are right, but backward() does not combine them by the chain rule."
+    for node in _suspects(failure, root):
+        if node not in tape.ops or all(slope is None for slope in tape.slopes[node]):
+            return _LEAK
+        if tape.ops[node].closure:
+            slopes = ", ".join(f"{slope:.12g}" for slope in tape.slopes[node])
+            return (
+                f"The _backward of {_call(tape, node)} is at fault: the slopes it applies, "
+                f"({slopes}), do not match how its data changes."
+            )
+        for position, source in enumerate(tape.inputs[node]):
+            is_moving = source in line.links or source in line.direction
+            if is_moving and rules.refutes(node, position):
+                return (
+                    f"The rule of {_call(tape, node)} is at fault: its slope for input {position} "
+                    f"is {_shown(tape.slopes[node][position])}, but finite differences on that op "
+                    f"alone give {rules.measured(node, position)}."
+                )
+    return _LEAK if line.escapes_graph else "No single op's rule was found to be at fault."
+
+
+def closure_fault(tape: Tape) -> str | None:
+    """The first hand-written `_backward` that does not add `slope * out.grad`, described."""
+    for i in tape.live:
+        if tape.ops[i].closure and (deed := closures.misconduct(tape.nodes[i])):
+            return f"The _backward of {_call(tape, i)} is at fault: it {deed}"
+    return None
+
+
+def obstacle(doubt: Comparison) -> str:
+    """What kept finite differences from deciding."""
+    line, found = doubt.line, doubt.measurement
+    tape, result = line.tape, line.centre.outputs[doubt.output]
+    if not math.isfinite(result):
+        return f"The function is {result} here. Choose a point inside its domain."
+    if not math.isfinite(doubt.claim.slope):
+        links = nonfinite_links(line, tape.outputs[doubt.output])
+        what = f"The slope of {_call(tape, links[0][0])}" if links else "A product of slopes"
+        return f"{what} is not finite. Choose another point."
+    if line.tightest is not None and not line.representable(line.longest_step / 100):
+        return (
+            f"{_call(tape, line.tightest)} is at a kink or the edge of its domain, or changes "
+            "faster than floats can follow. Choose a point nearby."
+        )
+    if (
+        found.rungs
+        and found.noise < max(abs(doubt.claim.slope), found.estimate.size) / 10
+        and not found.is_limited_by_rounding
+        or not found.rungs
+    ):
+        return (
+            "The differences do not settle as the step shrinks: the function has a kink or a jump "
+            "here, or ends here. Choose a point nearby."
+        )
+    return (
+        "Rounding in the function hides so small a slope, or there is a kink. Choose a point "
+        "where the function is smooth and less flat."
+    )
+
+
+def _suspects(failure: Comparison, root: int) -> Iterator[int]:
+    """Nodes that may be at fault, the likeliest first."""
+    line, rungs = failure.line, failure.measurement.rungs
+    tape = line.tape
+    yield from (node for node, _ in nonfinite_links(line, root))
+    felt = adjoints(tape.links(range(len(tape.nodes))), root)
+    sides = [(r.step, r.ahead.numbers, r.behind.numbers) for r in rungs]
+    pairs = [(step, ahead, behind) for step, ahead, behind in sides if ahead and behind]
+    if pairs and len(pairs) == len(rungs):
+        # A node's speed should be its inputs' speeds times its slopes. What is left over, times the
+        # node's gradient, is its part of the gap between the claim and the measurement.
+        speeds = {i: extrapolate([(a[i] - b[i]) / (2 * h) for h, a, b in pairs]) for i in felt}
+        parts = {}
+        for i in felt.keys() - tape.variables:
+            inputs = zip(tape.inputs.get(i, ()), tape.slopes.get(i, ()), strict=True)
+            part = abs(felt[i] * (speeds[i] - sum(s * speeds[j] for j, s in inputs if s)))
+            if part > 0:
+                parts[i] = part
+        if parts:
+            yield max(parts, key=parts.__getitem__)
+    yield from (i for i in line.links if i in felt and not tape.ops[i].closure)
+
+
+def _call(tape: Tape, node: int) -> str:
+    inputs = tape.arguments(node)
+    shown = ", ".join([*map(repr, inputs[:4]), *["..."] * (len(inputs) > 4)])
+    return f"{tape.ops[node].name or 'unnamed'}({shown})"
+
+
+def _shown(slope: float | None) -> str:
+    return "None" if slope is None else f"{slope:.12g}"

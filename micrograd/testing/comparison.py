@@ -1,0 +1,61 @@
+"""Compare one slope from `backward` with finite differences."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from .differences import Measurement, measure
+from .estimate import UNKNOWN, Estimate, Verdict
+from .line import Line
+from .rules import Rules
+from .tape import adjoints, chain_rule
+
+
+class Comparison(NamedTuple):
+    verdict: Verdict
+    line: Line
+    output: int
+    claim: Estimate
+    measurement: Measurement
+
+
+def compare(line: Line, output: int, gradient: list[float], rules: Rules) -> Comparison:
+    """The verdict on `gradient`, the output's gradient by `backward`, along the line."""
+    slope = sum(gradient[i] * rate for i, rate in line.direction.items())
+    root = line.tape.outputs[output]
+    claim = chain_rule(line.links, line.direction, root, {})._replace(slope=slope)
+    if not math.isfinite(line.centre.outputs[output]):
+        return Comparison("undecided", line, output, claim, Measurement(UNKNOWN))
+
+    found = measure(line, output, claim)
+    verdict = found.estimate.judge(claim)
+    if not math.isfinite(slope):
+        is_wrong = found.rungs and _rule_gave_nonfinite(line, root, rules)
+        verdict = "wrong" if is_wrong else "undecided"
+    elif verdict == "undecided" and found.is_limited_by_rounding:
+        is_flat = slope == found.estimate.size == 0
+        if not line.escapes_graph and (len(line.direction) == 1 or is_flat):
+            by_ops = rules.chained(line, output)
+            if (second_opinion := by_ops.judge(claim)) != "undecided":
+                verdict, found = second_opinion, Measurement(by_ops)
+        if verdict == "undecided" and is_flat:
+            verdict = "right"  # no step changed the result by a single bit
+    return Comparison(verdict, line, output, claim, found)
+
+
+def nonfinite_links(line: Line, root: int) -> list[tuple[int, int]]:
+    """The (node, position) of each slope on the way to `root` that is nan or infinite."""
+    felt = adjoints(line.links, root)
+    links = line.links
+    return [(i, k) for i in links if i in felt for k, _, s in links[i] if not math.isfinite(s)]
+
+
+def _rule_gave_nonfinite(line: Line, root: int, rules: Rules) -> bool:
+    """Overflow can also give a nan or an inf, and is no fault of any rule."""
+    tape = line.tape
+    return any(
+        all(map(math.isfinite, [tape.numbers[i], *tape.arguments(i)]))
+        and (tape.ops[i].closure or rules.refutes(i, k))
+        for i, k in nonfinite_links(line, root)
+    )

@@ -1,0 +1,126 @@
+"""Measure a slope by central differences, on shorter and shorter steps, and say how well.
+
+A long step errs because the function bends, and a short one because it rounds. Extrapolating four
+steps to a step of 0 removes most of the first error, and `Line` bounds the second.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .estimate import UNKNOWN, Estimate
+from .line import Line, Sample
+
+RATIO = 2.3  # between steps. With 2, they could all be whole periods of a wave.
+WIDTH = 4  # steps to an extrapolation
+AIM = 1e-8  # the search ends once a claim is confirmed to this precision
+MOST_STEPS = 100
+
+
+class Rung(NamedTuple):
+    step: float
+    ahead: Sample
+    behind: Sample
+
+
+class Measurement(NamedTuple):
+    estimate: Estimate
+    rungs: Sequence[Rung] = ()  # the steps that it came from
+    noise: float = math.inf  # the part of its error that is rounding
+
+    @property
+    def is_limited_by_rounding(self) -> bool:
+        return self.estimate.error <= 2 * self.noise < math.inf
+
+
+def measure(line: Line, output: int, claim: Estimate, limit: float = 1e3) -> Measurement:
+    """The slope of an output along the line. No step is over `limit` times the variables' size.
+
+    The claim decides only where the search starts and ends.
+    """
+    found: list[Measurement] = []
+    for rungs in _ladder(line, output, _first_step(line, output, claim, limit)):
+        new = _from_rungs(line.centre, rungs, output)
+        if not new.is_limited_by_rounding and not new.estimate.error < new.estimate.size / 100:
+            continue  # the differences have not begun to settle
+        if new.estimate.confirms(claim, AIM):
+            return new
+        found.append(new)
+        if len(found) > 1 and new.is_limited_by_rounding and new.noise >= found[-2].noise:
+            # Shorter steps only round more. But code that we cannot see into may have fine detail,
+            # so there a single variable's claim is refuted only when all steps have been tried.
+            is_blind = (line.has_opaque_op or line.escapes_graph) and len(line.direction) == 1
+            if not is_blind or new.estimate.allows(claim):
+                break
+    return _most_credible(found, claim)
+
+
+def extrapolate(values: Sequence[float], powers: Sequence[int] = (2, 4, 6)) -> float:
+    """Richardson's limit of values at shrinking steps, whose errors go as these powers of the step."""
+    for power in powers[: len(values) - 1]:
+        pairs = zip(values, values[1:], strict=False)
+        values = [fine + (fine - coarse) / (RATIO**power - 1) for coarse, fine in pairs]
+    return values[0]
+
+
+def _first_step(line: Line, output: int, claim: Estimate, limit: float) -> float:
+    """A tenth of the variables' size, or more if rounding needs it, and no more than ops allow."""
+    point = line.subject.point
+    size = min(max(abs(point[i]), 1.0) / abs(rate) for i, rate in line.direction.items())
+    needed = 1e12 * line.centre.noise[output] / abs(claim.slope) if abs(claim.slope) > 0 else 0.0
+    return min(max(size / 10, needed), limit * size, line.longest_step, 1e300)
+
+
+def _ladder(line: Line, output: int, first: float) -> Iterator[list[Rung]]:
+    """Each run of WIDTH usable steps, from long to short."""
+    if not first > 0:
+        return
+    level = math.floor(math.log(first, RATIO))  # whole levels, so that outputs share samples
+    rungs: list[Rung] = []
+    for _ in range(MOST_STEPS):
+        step = line.representable(RATIO**level)
+        if not step or abs(step / RATIO**level - 1) > 0.1:
+            return  # floats are too coarse to go on
+        ahead = line.at(step)
+        behind = ahead and line.at(-step)
+        if ahead and behind and math.isfinite(ahead.outputs[output] - behind.outputs[output]):
+            rungs, level = [*rungs[1 - WIDTH :], Rung(step, ahead, behind)], level - 1
+            if len(rungs) == WIDTH:
+                yield rungs
+        else:
+            rungs, level = [], level - 2
+
+
+def _from_rungs(centre: Sample, rungs: Sequence[Rung], output: int) -> Measurement:
+    middle = centre.outputs[output]
+    slopes, bends, size, noise = [], [], 0.0, 0.0
+    for step, ahead, behind in rungs:
+        right = (ahead.outputs[output] - middle) / step
+        left = (middle - behind.outputs[output]) / step
+        slopes.append((right + left) / 2)
+        bends.append((right - left) / 2)
+        size = max(size, abs(right), abs(left))
+        noise = max(noise, (ahead.noise[output] + behind.noise[output]) / step + math.ulp(size))
+    drift = abs(extrapolate(slopes[1:]) - extrapolate(slopes[:-1]))
+    kink = abs(extrapolate(bends, powers=(1, 3, 5)))  # 0 if the slopes on both sides meet
+    estimate = Estimate(extrapolate(slopes), max(drift, kink) + noise, size)
+    return Measurement(estimate, rungs, noise)
+
+
+def _most_credible(found: list[Measurement], claim: Estimate) -> Measurement:
+    """The narrowest error bar, unless shorter steps clearly see something that it missed."""
+    best = Measurement(UNKNOWN)
+    for new in found:
+        is_clear = new.estimate.error < abs(new.estimate.slope) / 1000
+        overrules = is_clear and not new.estimate.allows(best.estimate)
+        if overrules or new.estimate.error < best.estimate.error:
+            best = new
+    if not best.estimate.allows(claim):
+        for other in found:
+            if other.estimate.allows(claim) and not other.estimate.allows(best.estimate):
+                # The steps contradict each other, and some side with the claim.
+                gap = abs(other.estimate.slope - best.estimate.slope) + other.estimate.error
+                return best._replace(estimate=best.estimate._replace(error=gap))
+    return best

@@ -1,0 +1,86 @@
+"""How far an op's inputs may move before a finite difference stops describing the same point.
+
+A step that crosses a kink, nears a pole or spans a period gives a confident wrong answer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from math import inf
+
+from ..op import Op
+
+
+def _bend(x: float) -> tuple[float]:
+    """For ops that bend over a distance of about 1, until underflow makes them straight."""
+    return (max(0.5, (abs(x) - 750) / 2),)
+
+
+def _power(x: float, y: float) -> tuple[float, float]:
+    is_polynomial = y in range(9)
+    return (
+        inf if is_polynomial else abs(x) / 4 / max(1.0, abs(y)),
+        0.5 / abs(math.log(abs(x))) if abs(x) not in (0, 1) else inf if x else abs(y) / 2,
+    )
+
+
+def _angle(y: float, x: float) -> tuple[float, float]:
+    radius = math.hypot(x, y)
+    return (abs(y) if x < 0 else radius) / 4, radius / 4  # it jumps across the negative x axis
+
+
+def _each(
+    names: str, room: Callable[..., Sequence[float]]
+) -> dict[str, Callable[..., Sequence[float]]]:
+    return dict.fromkeys(names.split(), room)
+
+
+# For each input of an op, the distance that it may move.
+_ROOM = {
+    **_each("exp expm1 sinh cosh tanh sigmoid softplus tanh_slope sigmoid_slope", _bend),
+    **_each("log sqrt relu abs step sign", lambda x: (abs(x) / 4,)),
+    **_each("asin acos", lambda x: ((1 - abs(x)) / 4,)),
+    **_each("sin cos", lambda x: (0.5,)),
+    **_each("power fixed_power", _power),
+    **_each("hypot direction", lambda x, y: (math.hypot(x, y) / 4,) * 2),
+    "atan": lambda x: (math.hypot(1, x) / 4,),
+    "atan2": _angle,
+    "divide": lambda x, y: (inf, abs(y) / 4),
+    "erf": lambda x: (0.5 / max(1.0, abs(x)),) if abs(x) < 30 else (abs(x) / 16,),
+    "log1p": lambda x: (abs(1 + x) / 4,),
+    "tan": lambda x: (abs(math.cos(x)) / 4 if math.isfinite(x) else 0.0,),
+}
+# These have a kink or a jump where their two inputs meet.
+_TIES = {"maximum", "minimum", "share", "less", "less_equal", "equal", "not_equal"}
+# Polynomials, and ops whose only hazard is a gate, which the caller watches.
+_UNLIMITED = {
+    "add", "subtract", "multiply", "negative", "identity", "one_minus_square", "dot", "total",
+    "where", "take", "chain", "any_of", "position", "detach", "peak",
+}  # fmt: skip
+_KNOWN = {*_ROOM, *_TIES, *_UNLIMITED, "logsumexp"}
+
+
+def is_opaque(op: Op) -> bool:
+    """Whether we know nothing of the op's shape and rounding, as with every op of a user's."""
+    return type(op) is not Op or op.name not in _KNOWN
+
+
+def strain(op: Op, inputs: Sequence[float], moves: Sequence[float]) -> float:
+    """The share of the allowed distance that `moves` use up. Over 1 is too far."""
+    rooms: Sequence[float]
+    if is_opaque(op):
+        rooms = [max(abs(x), 1.0) / 4 for x in inputs]
+    elif op.name in _UNLIMITED:
+        return 0.0
+    elif op.name in _TIES:
+        rooms, moves = [abs(inputs[0] - inputs[1]) / 4], [moves[0] - moves[1]]
+    elif op.name == "logsumexp":  # it bends only as its inputs move against the largest
+        top, lead = max(zip(inputs, moves, strict=True))
+        rooms, moves = [_bend(x - top)[0] for x in inputs], [move - lead for move in moves]
+    else:
+        rooms = _ROOM[op.name](*inputs)
+    pairs = [
+        (abs(move), room) for move, room in zip(moves, rooms, strict=True) if 0 < abs(move) < inf
+    ]
+    return max((move / room if room else inf for move, room in pairs if room >= 0), default=0.0)

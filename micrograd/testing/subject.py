@@ -1,0 +1,168 @@
+"""The function under check, seen as a map from a flat list of numbers to a tape."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import random
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .. import graph, sweeps, trees
+from ..arithmetic import comparing_numbers
+from ..engine import Value
+from ..functions import dot
+from .closures import preserved
+from .tape import Tape
+
+_MOST_PARTIALS = 8  # with more variables, a higher order follows one random mix of them
+
+
+@dataclass(frozen=True)
+class Subject:
+    run: Callable[[Sequence[Value]], Any]  # the result, from the variables
+    point: list[float]
+    names: list[str]
+    weights: Sequence[Value] = ()  # if any, these are the variables, and they move in place
+    order: int = 1
+
+    def record(self, point: Sequence[float]) -> tuple[Tape, list[str]]:
+        """The tape at `point`, and a name for each output."""
+        with preserved(self.weights):
+            variables = self.weights or [Value(x) for x in point]
+            for v, x in zip(self.weights, point, strict=False):
+                v.data = x
+            results, form = trees.flatten(self.run(variables), "The result of the function")
+            outputs = [y if isinstance(y, Value) else Value(y) for y in results]
+            names = _paths("f", form)
+            for _ in range(self.order - 1):
+                outputs, names = self._differentiate(variables, outputs, names)
+            return Tape(variables, outputs), names
+
+    def to_order(self, order: int) -> Subject:
+        """The subject whose gradients are this one's derivatives of that order."""
+        return replace(self, order=order)
+
+    def place(self, variable: int = 0) -> str:
+        """The point, for messages. Of a long one, only that variable."""
+        shown = range(len(self.point)) if len(self.point) <= 8 else [variable]
+        rest = len(self.point) - len(shown)
+        text = ", ".join(f"{self.names[i]}={self.point[i]!r}" for i in shown)
+        return f"{text} (and {rest} other variables)" if rest else text
+
+    def _differentiate(
+        self, variables: Sequence[Value], outputs: list[Value], names: list[str]
+    ) -> tuple[list[Value], list[str]]:
+        moving, nodes = set(variables), []
+        for node in graph.walk(outputs):
+            if not moving.isdisjoint(graph.inputs(node)):
+                moving.add(node)
+                nodes.append(node)
+        cache: sweeps.SlopeCache = {}
+        rows = [sweeps.pull_values(nodes, [(y, 1.0)], variables, cache) for y in outputs]
+        by = self.names
+        if len(variables) > _MOST_PARTIALS:
+            mix = random_rates(len(variables))
+            rows, by = [[dot(row, mix)] for row in rows], ["a random direction"]
+        return (
+            [y if isinstance(y, Value) else Value(y) for row in rows for y in row],
+            [slope_name(y, x) for y in names for x in by],
+        )
+
+
+def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
+    """`f` as a function of every number in `args`."""
+    labels = _parameter_names(f, len(args))
+    flat = [trees.flatten(arg, f"Argument {x}") for x, arg in zip(labels, args, strict=True)]
+    leaves = [x for numbers, _ in flat for x in numbers]
+    if not leaves:
+        raise TypeError(
+            "There is nothing to differentiate. Give the point, as in check_gradients(f, 0.5), "
+            "or the weights, as in check_gradients(f, wrt=model.parameters())."
+        )
+    form = (tuple, [form for _, form in flat])
+    passed = {x for x in leaves if isinstance(x, Value)}
+
+    def run(variables: Sequence[Value]) -> Any:
+        outside = comparing_numbers.set(True)  # as inside `grad`
+        try:
+            result = f(*trees.unflatten(form, variables))
+        finally:
+            comparing_numbers.reset(outside)
+        if passed and not passed.isdisjoint(_behind(result)):
+            raise ValueError(
+                "The function reaches a Value that was passed to it through its closure, where "
+                "the check cannot move it. Write check_gradients(lambda: ..., wrt=values)."
+            )
+        return result
+
+    point = [x.data if isinstance(x, Value) else x for x in leaves]
+    names = [name for x, (_, part) in zip(labels, flat, strict=True) for name in _paths(x, part)]
+    return Subject(run, point, names)
+
+
+def of_weights(f: Callable[..., Any], args: Sequence[Any], wrt: Any) -> Subject:
+    """`f(*args)` as a function of the leaves in `wrt`."""
+    if isinstance(wrt, Iterable) and not hasattr(wrt, "__getitem__"):
+        wrt = list(wrt)  # a generator, or a dict's values
+    if hasattr(wrt, "parameters"):
+        raise TypeError("wrt takes Values, not a model. Write wrt=model.parameters().")
+    leaves, form = trees.flatten(wrt, "wrt")
+    if not leaves:
+        raise ValueError("wrt is empty, so there is nothing to check. Does the model have weights?")
+    names: dict[Value, str] = {}
+    for v, name in zip(leaves, _paths("wrt", form), strict=True):
+        if not isinstance(v, Value) or graph.inputs(v):
+            what = "the result of an op" if isinstance(v, Value) else "a plain number"
+            raise TypeError(f"{name} is {what}, but wrt takes leaf Values, such as weights.")
+        names.setdefault(v, v.label or name)
+
+    def run(_: Sequence[Value]) -> Any:
+        began = graph.now()
+        result = f(*args)
+        older = [v for v in _behind(result) if graph.birth(v) < began]
+        if any(x in names for v in older for x in graph.inputs(v)):
+            raise ValueError(
+                "The function uses a node that was computed from wrt before the call, so it cannot "
+                "follow the weights. Build it inside: lambda: loss(model(x), y), not lambda: loss."
+            )
+        return result
+
+    return Subject(run, [v.data for v in names], list(names.values()), weights=list(names))
+
+
+def slope_name(output: str, variable: str) -> str:
+    """Such as df/dx, or d(df/dx)/d(ws[0])."""
+    return "/".join(f"d{x}" if x.isidentifier() else f"d({x})" for x in (output, variable))
+
+
+def random_rates(count: int) -> list[float]:
+    """Numbers of either sign and never near 0, the same on every run."""
+    rng = random.Random(count)
+    return [rng.choice((-1, 1)) * rng.uniform(0.5, 1) for _ in range(count)]
+
+
+def _behind(result: Any) -> list[Value]:
+    leaves, _ = trees.flatten(result, "The result of the function")
+    return graph.walk(y for y in leaves if isinstance(y, Value))
+
+
+def _parameter_names(f: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = list(inspect.signature(f).parameters.values())
+    except ValueError:  # some builtins have no signature
+        parameters = []
+    names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return names[:count] + [f"x{i}" for i in range(len(names), count)]
+
+
+def _paths(name: str, form: trees.Form) -> list[str]:
+    """How Python would spell each number in a tree."""
+    if form is None or form == (trees.ARRAY, ()):
+        return [name]
+    kind, detail = form
+    if kind == trees.ARRAY:
+        return [f"{name}{list(index)}" for index in itertools.product(*map(range, detail))]
+    parts = detail if kind is dict else enumerate(detail)
+    return [path for key, part in parts for path in _paths(f"{name}[{key!r}]", part)]
