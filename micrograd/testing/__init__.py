@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from .check import check_gradients
 from .errors import GradientError, Undecided
+from .search import check_gradients_over
 
-# `strategies` is left out, so that `import *` works without Hypothesis.
-__all__ = ["GradientError", "Undecided", "check_gradients"]
+# `strategies` loads on first use and is left out here, so that the rest needs no Hypothesis.
+__all__ = ["GradientError", "Undecided", "check_gradients", "check_gradients_over"]
 
 if TYPE_CHECKING:
     from . import strategies as strategies
