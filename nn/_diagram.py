@@ -5,8 +5,10 @@ The wiring is read from the graph of one call, so skip connections and users' mo
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from micrograd import Value, graph, ops
@@ -18,6 +20,7 @@ from ._module import parts
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Point = tuple[float, float]
 MAX_WEIGHTS = 10_000
 FEW_CONNECTIONS = 30  # up to this many carry their numbers
 
@@ -57,10 +60,11 @@ def network(
         captions.append((ends, names(outputs, len(ends), "outputs"), 1))
 
     ax = axes(ax)
-    places = _places(xs, connections)
+    brief = all(len(name) <= 3 for name in captions[0][1])  # these fit inside their units
+    places = _places(xs, connections, brief)
     tallest = max(sum(p[0] == x for p in places.values()) for x in {p[0] for p in places.values()})
     numbered = len(connections) <= FEW_CONNECTIONS and tallest <= 8
-    diameter = min(30.0, 0.7 * ax.bbox.height * 72 / ax.figure.dpi / tallest)  # in points
+    diameter = min(34.0, 0.7 * ax.bbox.height * 72 / ax.figure.dpi / tallest)  # in points
     _draw_connections(ax, connections, places, numbered)
     fills = ["#e8ebef" if unit._rule is None else "white" for unit in places]
     across, up = zip(*places.values(), strict=True)
@@ -71,6 +75,8 @@ def network(
     for units, texts, side in captions:
         for unit, text in zip(units, texts, strict=True):
             offset, align = (side * (diameter / 2 + 4), 0), "right" if side < 0 else "left"
+            if side < 0 and brief and numbered:
+                offset, align = (0, 0), "center"
             ax.annotate(
                 text, places[unit], offset, textcoords="offset points", ha=align, va="center"
             )
@@ -115,7 +121,7 @@ def _wiring(results: list[Value], xs: list[Value]) -> list[Connection]:
     return connections
 
 
-def _places(xs: list[Value], connections: list[Connection]) -> dict[Value, tuple[float, float]]:
+def _places(xs: list[Value], connections: list[Connection], brief: bool) -> dict[Value, Point]:
     """Each unit goes one column to the right of all that feed it."""
     column = dict.fromkeys(xs, 0)
     for source, unit, _ in connections:
@@ -124,6 +130,12 @@ def _places(xs: list[Value], connections: list[Connection]) -> dict[Value, tuple
     members = defaultdict(list)
     for unit, x in column.items():
         members[x].append(unit)
+    shape = [len(members[x]) for x in sorted(members)]
+    if brief and not skipped and shape[1:] == [2, 1] and 3 <= shape[0] <= 7:
+        # Fig. 1's own layout, with the inputs between the two hidden units: nothing crosses.
+        middle = [(1.0, 0.5 - (i + 0.5) / (shape[0] + 1)) for i in range(shape[0] + 1)]
+        sides = [(x, (middle[1][1] + middle[-1][1]) / 2) for x in (0.0, 2.0)]
+        return dict(zip([*members[2], *members[0], *members[1]], middle + sides, strict=True))
     # A lone unit steps aside if connections pass through its column.
     return {
         unit: (x, 0.4 if len(units) == 1 and x in skipped else 0.5 - (i + 0.5) / len(units))
@@ -133,7 +145,7 @@ def _places(xs: list[Value], connections: list[Connection]) -> dict[Value, tuple
 
 
 def _draw_connections(
-    ax: Axes, connections: list[Connection], places: dict[Value, Any], numbered: bool
+    ax: Axes, connections: list[Connection], places: dict[Value, Point], numbered: bool
 ) -> None:
     largest = max(abs(c.weight) for c in connections) or 1.0
     sizes = [min(1.0, abs(c.weight) / largest) for c in connections]
@@ -146,23 +158,33 @@ def _draw_connections(
         alpha=[1.0 if numbered else 0.15 + 0.75 * s for s in sizes],
     )
     ax.add_collection(lines)
-    written: list[tuple[float, float]] = []
-    for (source, unit, weight), colour in zip(
-        connections if numbered else [], colours, strict=False
-    ):
-        written.append(_clear_spot(places[source], places[unit], written))
-        box = {"boxstyle": "round,pad=0.18", "fc": "white", "ec": colour, "lw": 0.7}
-        ax.text(*written[-1], _short(weight), ha="center", va="center", size=9, bbox=box)
+    if numbered:
+        spots = _clear_spots([(places[c.source], places[c.unit]) for c in connections])
+        for spot, connection, colour in zip(spots, connections, colours, strict=True):
+            box = {"boxstyle": "round,pad=0.18", "fc": "white", "ec": colour, "lw": 0.7}
+            ax.text(*spot, _short(connection.weight), ha="center", va="center", size=9, bbox=box)
 
 
-def _clear_spot(start: Any, end: Any, taken: list[tuple[float, float]]) -> tuple[float, float]:
-    """The first point along a connection where its number covers no other."""
-    shares = (0.45, 0.3, 0.6, 0.2, 0.7, 0.8)
-    spots = [
-        (start[0] + t * (end[0] - start[0]), start[1] + t * (end[1] - start[1])) for t in shares
-    ]
-    clear = (s for s in spots if all(abs(s[0] - x) > 0.2 or abs(s[1] - y) > 0.06 for x, y in taken))
-    return next(clear, spots[0])
+def _clear_spots(lines: list[tuple[Point, Point]]) -> list[Point]:
+    """A point on each line for its number, as clear as can be of other lines and numbers."""
+    spots: list[Point] = []
+
+    def height(line: tuple[Point, Point], x: float) -> float:
+        (x0, y0), (x1, y1) = line
+        return y0 + (y1 - y0) * (x - x0) / (x1 - x0) if (x - x0) * (x - x1) < 0 else math.inf
+
+    def room(line: tuple[Point, Point], x: float) -> float:
+        y = height(line, x)
+        gaps = [abs(height(other, x) - y) for other in lines if other is not line]
+        gaps += [abs(b - y) - 0.04 for a, b in spots if abs(a - x) < 0.22]
+        return min([0.06, *gaps])
+
+    for line in lines:
+        (x0, _), (x1, _) = line
+        shares = sorted(range(16, 80, 2), key=lambda share: abs(share - 45))
+        x = max((x0 + (x1 - x0) * share / 100 for share in shares), key=partial(room, line))
+        spots.append((x, height(line, x)))
+    return spots
 
 
 def _short(number: float) -> str:

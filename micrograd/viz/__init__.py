@@ -1,5 +1,11 @@
-"""See a graph."""
+"""See a graph: `draw` it, `explore` it step by step, or have one gradient explained.
+
+snapshot.py copies what there is to show, folding.py and scene.py choose the boxes, style.py and
+dot.py write them down, and layout.py runs Graphviz.
+"""
 
 from .drawing import draw
+from .explaining import explain
+from .exploring import explore
 
-__all__ = ["draw"]
+__all__ = ["draw", "explain", "explore"]

@@ -10,10 +10,11 @@ from . import style
 from .folding import Box
 from .layout import Picture
 from .modules import Call
+from .routing import routing
 from .scene import Link, Scene
 from .text import for_graphviz
 
-FONT = "Helvetica"
+FONT = "Helvetica,Arial,Liberation Sans,sans-serif"
 LINES = {  # size and colour
     "title": (14, style.INK),
     "about": (9, style.FAINT),
@@ -36,9 +37,9 @@ SHAPES = {
 def picture(scene: Scene, rankdir: str = "LR") -> Picture:
     """Box number i has the id `b{i}`, and link number i has `l{i}`."""
     dot = Picture(
-        graph_attr={"rankdir": rankdir, "ranksep": "0.3", "nodesep": "0.2", "pad": "0.15"},
+        graph_attr={"rankdir": rankdir, "nodesep": "0.2", "pad": "0.15"},
         node_attr={"color": style.FAINT, "margin": "0.08,0.04", "width": "0.9"},
-        edge_attr={"fontsize": "10", "fontcolor": style.INK, "arrowsize": "0.6"},
+        edge_attr={"arrowsize": "0.6"},
     )
     for attributes in (dot.graph_attr, dot.node_attr, dot.edge_attr):
         attributes["fontname"] = FONT
@@ -46,15 +47,20 @@ def picture(scene: Scene, rankdir: str = "LR") -> Picture:
     scale = style.largest([g for box in scene.boxes for g in style.gradients(box)])
     for box in scene.boxes:
         dot.node(ids[box], _label(box), id=ids[box], **_box_look(box, scale))
-    for i, (call, boxes) in enumerate(_frames(scene).items()):
+    framed = _frames(scene)
+    for i, call in enumerate(dict.fromkeys(framed.values())):
         with dot.subgraph(name=f"cluster{i}") as frame:
             title = _font(call.module.path, 11, style.FAINT)
             frame.attr(label=f"<{title}>", labelloc="t", labeljust="l", style="filled,rounded")
             frame.attr(color="#dde2e9", fillcolor="#f6f8fa")
-            for box in boxes:
-                frame.node(ids[box])
+            for box in framed:
+                if framed[box] is call:
+                    frame.node(ids[box])
+    attributes, routes = routing(scene, framed, rankdir)
+    dot.graph_attr.update(attributes)
     for i, link in enumerate(scene.links):
-        dot.edge(ids[link.source], ids[link.target], id=f"l{i}", **_link_look(link, scale))
+        look = _link_look(link, scale) | routes[link]
+        dot.edge(ids[link.source], ids[link.target], id=f"l{i}", **look)
     return dot
 
 
@@ -65,10 +71,15 @@ def add_caption(dot: Picture, notes: Sequence[str]) -> None:
         for colour, meaning in [(style.NEGATIVE, "grad < 0"), (style.POSITIVE, "grad > 0")]
     ]
     cells.append(f"<td>{_font(' × local derivative', 10, style.FAINT)}</td>")
-    key = f'<table border="0" cellspacing="3"><tr>{"".join(cells)}</tr></table>'
+    size = 'fixedsize="true" width="240" height="26" align="center"'
+    key = f'<table border="0" cellspacing="3" {size}><tr>{"".join(cells)}</tr></table>'
     lines = [_font(line, 10, style.FAINT) for note in notes for line in textwrap.wrap(note, 100)]
-    rows = "".join(f"<tr><td>{row}</td></tr>" for row in [*lines, key])
-    dot.attr(label=f'<<table border="0" cellpadding="0">{rows}</table>>', labelloc="b")
+    dot.attr(label=_table([*lines, key]), labelloc="b")
+
+
+def _table(lines: Sequence[str], padding: int = 1) -> str:
+    rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines)
+    return f'<<table border="0" cellspacing="0" cellpadding="{padding}">{rows}</table>>'
 
 
 def _font(text: str, size: int, colour: str, bold: bool = False) -> str:
@@ -82,8 +93,7 @@ def _label(box: Box) -> str:
         lines_html = [_font(line, 12, style.FAINT) for line in lines.values()]
     else:
         lines_html = [_font(line, *LINES[use], bold=use == "title") for use, line in lines.items()]
-    rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines_html)
-    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
+    return _table(lines_html)
 
 
 def _box_look(box: Box, scale: float) -> dict[str, str]:
@@ -98,21 +108,21 @@ def _box_look(box: Box, scale: float) -> dict[str, str]:
 
 
 def _link_look(link: Link, scale: float) -> dict[str, str]:
-    flows = [] if style.is_constant(link.source) else style.flows(link)
+    flows = style.flows(link)
     strength = style.strength(flows, scale)
     look = {
         "color": style.tint(style.hue(flows), 0.55 + 0.45 * strength) if any(flows) else style.RULE,
         "penwidth": f"{1 + 1.4 * strength:.1f}",
     }
     if text := style.link_text(link):
-        look["label"] = f" {text} "
+        look["label"] = _table([_font(text, 10, style.INK)], padding=2)
     if not style.is_constant(link.source) and all(n.slopes[i] is None for n, i in link.edges):
         look["style"] = "dashed"
     return look
 
 
-def _frames(scene: Scene) -> dict[Call, list[Box]]:
-    """The boxes inside each open call: a layer's neurons, or a neuron's arithmetic."""
+def _frames(scene: Scene) -> dict[Box, Call]:
+    """The open call around each box: a neuron's layer, or the neuron of some arithmetic."""
     around: dict[Box, Call | None] = {}
     for box in scene.boxes:
         if box.role == "call":
@@ -122,10 +132,8 @@ def _frames(scene: Scene) -> dict[Call, list[Box]]:
     readers = defaultdict(set)
     for link in scene.links:
         readers[link.source].add(around.get(link.target))
-    frames = defaultdict(list)
     for box in scene.boxes:
         if box.role == "leaves" and box.nodes[0].kind in ("weight", "constant"):
             around[box] = readers[box].pop() if len(readers[box]) == 1 else None
-        if call := around.get(box):
-            frames[call].append(box)
-    return frames
+    framed = {box: call for box, call in around.items() if call}
+    return framed if len(set(framed.values())) > 1 else {}  # one frame would tell nothing apart

@@ -20,6 +20,7 @@ class Box:
     calls: list[Call] = field(default_factory=list)
     owner: Module | None = None  # of a box of weights
     copies: int = 1  # how often the same work was done
+    text: dict[str, str] = field(default_factory=dict)  # kept by style.box_text
 
 
 Homes = dict[Node, Box]
@@ -109,6 +110,10 @@ def add_leaves(boxes: list[Box], depth: int) -> list[Box]:
         owner = leaf.owner.lineage[depth] if leaf.owner and leaf.owner.lineage[depth:] else None
         if len(places) == 1 and reader.calls and _is_inside(leaf, owner, reader):
             reader.nodes.append(leaf)
+        elif (
+            len(places) == 1 and reader.role == "sum" and leaf.kind == "constant" and not leaf.value
+        ):
+            reader.nodes.append(leaf)  # the 0 that `sum` starts from
         elif owner:
             bundles[owner].append(leaf)
         elif len(reader.nodes) > 1 or reader.calls:

@@ -14,6 +14,7 @@ from .snapshot import Node
 COMFORTABLE = (60, 100)  # a network is folded until it is this small
 LEGIBLE = (100, 200)  # past this, only the part near the root is shown
 LIMIT = (1000, 1500)  # past this, even an explicit depth is refused: the layout takes too long
+FEW_REPEATS = 12  # up to this many boxes, the cases of a batch are drawn side by side
 NEAR_BOXES, NEAR_STEPS, NEAR_INPUTS = 24, 7, 6  # what "near the root" means
 
 
@@ -54,11 +55,9 @@ def at_depth(nodes: Sequence[Node], depth: int) -> Scene:
     boxes = fold(nodes, depth)
     if not boxes:
         return Scene([Box("leaves", [*nodes], [*nodes])], depth)
-    if len(boxes) <= COMFORTABLE[0]:
-        if (scene := Scene(add_leaves(boxes, depth), depth)).fits(COMFORTABLE):
-            return scene
-        boxes = fold(nodes, depth)
-    if any(node.call for node in nodes):
+    calls = {node.call for node in nodes if node.call}
+    repeated = len({call.module for call in calls}) < len(calls)
+    if calls and len(boxes) > (FEW_REPEATS if repeated else COMFORTABLE[0]):
         boxes = stack(join_sums(boxes))
     return Scene(add_leaves(boxes, depth), depth)
 

@@ -14,7 +14,7 @@ from .. import graph, ops
 from ..engine import Value
 from ..nonfinite import diagnose, has_slopes
 from .modules import Call, CallTree, Module, as_python
-from .text import number, readable
+from .text import applied, constant, number, readable
 
 SMALL_DOT = 6  # a dot of up to this many terms is shown as its products and their sum
 SYMBOLS = {"*": "×", "-": "−"}
@@ -30,6 +30,7 @@ class Node:
     inputs: Sequence[Node] = ()
     slopes: Sequence[float | None] = ()  # None where nothing passes back
     grad: float | None = None  # None if no gradient arrives
+    index: int = 0  # in the order of the forward pass
     name: str = ""
     owner: Module | None = None  # of a weight
     changed: str = ""  # how its data differs from `value`
@@ -37,9 +38,22 @@ class Node:
     opaque: bool = False  # made by hand with no _backward, so its slopes are unknown
     faulty: bool = False  # where a nan or inf began
 
+    def flow(self, position: int) -> float | None:
+        """What passes back to an input: incoming gradient × local derivative, or nothing."""
+        slope = self.slopes[position]
+        return None if self.grad is None or slope is None else self.grad * slope
+
     @property
     def title(self) -> str:
-        return " = ".join(filter(None, (self.name, self.op))) or self.kind
+        """The name and the op, with the op's inputs too where they have short names."""
+        formula = self.op
+        if 0 < len(self.inputs) <= 2:
+            names = [constant(v.value) if v.kind == "constant" else v.name for v in self.inputs]
+            if all(0 < len(name) <= 8 for name in names):
+                formula = applied(self.op, names)
+            elif self.op == "**" and self.inputs[-1].kind == "constant":
+                formula = applied(self.op, ["(…)", names[-1]])
+        return " = ".join(filter(None, (self.name, formula))) or self.kind
 
     @property
     def path(self) -> str:
@@ -76,6 +90,7 @@ class Snapshot:
             self.of[self.fault.node].faulty = True
 
     def _add(self, node: Node) -> Node:
+        node.index = len(self.nodes)
         self.nodes.append(node)
         if (value := node.source) is not None:
             self.of[value] = node
@@ -143,7 +158,8 @@ class Snapshot:
         if len(parts) == 1:
             dot.op, dot.inputs, dot.slopes = "×", parts[0].inputs, parts[0].slopes
         else:
-            self.nodes += parts[:terms]
+            for product in parts[:terms]:
+                self._add(product)
             dot.op, dot.inputs, dot.slopes = "+", parts, [1.0] * len(parts)
 
     def _run_backward(self) -> None:

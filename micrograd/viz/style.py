@@ -8,7 +8,7 @@ from math import isfinite
 
 from .folding import Box
 from .scene import Link
-from .text import counted, number, span
+from .text import constant, counted, number, span
 
 # Blue and orange stay apart under every common kind of colour blindness.
 POSITIVE, NEGATIVE, MIXED = "#e07b00", "#2b7bc4", "#7d8794"
@@ -25,8 +25,8 @@ def largest(grads: Sequence[float]) -> float:
 
 
 def strength(grads: Sequence[float], scale: float) -> float:
-    """From 0 to 1. The square root keeps small gradients visible."""
-    return float(min(1.0, largest(grads) / scale) ** 0.5) if scale else 0.0
+    """From 0 to 1. The cube root keeps small gradients visible."""
+    return float(min(1.0, largest(grads) / scale) ** (1 / 3)) if scale else 0.0
 
 
 def tint(colour: str, amount: float) -> str:
@@ -44,9 +44,7 @@ def gradients(box: Box) -> list[float]:
 
 
 def flows(link: Link) -> list[float]:
-    """What passes back along each open edge: incoming gradient × local derivative."""
-    pairs = ((node.grad, node.slopes[i]) for node, i in link.edges)
-    return [grad * slope for grad, slope in pairs if grad is not None and slope is not None]
+    return [] if is_constant(link.source) else [node.flow(i) or 0.0 for node, i in link.edges]
 
 
 def link_text(link: Link) -> str:
@@ -63,6 +61,8 @@ def link_text(link: Link) -> str:
 
 def box_text(box: Box) -> dict[str, str]:
     """The lines of a box, top to bottom, by their purpose."""
+    if box.text:  # a box may hold a million nodes
+        return box.text
     title, about = _heading(box)
     lines = {"title": title, "about": about}
     if box.results and not is_constant(box):
@@ -74,35 +74,38 @@ def box_text(box: Box) -> dict[str, str]:
         lines["changed"] = f"data changed in {counted(changed, 'node')}"
     if any(node.faulty for node in box.nodes):
         lines["fault"] = "nan or inf began here"
-    return {purpose: line for purpose, line in lines.items() if line}
+    box.text = {purpose: line for purpose, line in lines.items() if line}
+    return box.text
 
 
 def _heading(box: Box) -> tuple[str, str]:
     node = box.nodes[0]
     repeats = f"{box.copies:,} times" if box.copies > 1 else ""
     if box.role == "rest":
-        real = [n for n in box.nodes if n.source is not None]
-        kinds = Counter(n.op or n.kind for n in real).most_common(3)
-        about = ",  ".join(f"{n:,} {kind}" for kind, n in kinds)
-        return f"{counted(len(real), 'node')} left out", about
+        kinds = Counter(n.op or n.kind for n in box.nodes if n.source is not None)
+        about = "   ".join(f"{kind}: {n:,}" for kind, n in kinds.most_common(3))
+        return f"{counted(kinds.total(), 'node')} left out", about
     if box.role == "call":
         module = box.calls[0].module
+        last_op = "" if box.results[0].op in ("dot", "+") else box.results[0].op
         outputs, weights = len(box.results) // box.copies, len(module.weights)
         facts = [
-            counted(outputs, "output") if outputs > 1 else box.results[0].op,
-            counted(weights, "weight") if weights else "",
-            repeats,
+            counted(outputs, "output") if outputs > 1 else last_op,
+            repeats or (counted(weights, "weight") if weights else ""),
         ]
         return module.name, " · ".join(filter(None, facts))
     if box.role == "sum":
-        additions = counted(len(box.nodes) // box.copies, "addition")
+        additions = counted(sum(bool(n.inputs) for n in box.nodes) // box.copies, "addition")
         name = f"{node.name} = sum" if node.name else "sum"
         return name, " · ".join(filter(None, [additions, repeats]))
     if box.role == "node":
-        return node.title if len({n.name for n in box.nodes}) == 1 else node.op, repeats
+        return node.title if all(n.title == node.title for n in box.nodes) else node.op, repeats
     if is_constant(box):
-        return span([n.value for n in box.nodes]), ""
+        values = [n.value for n in box.nodes]
+        return constant(values[0]) if len(set(values)) == 1 else span(values), ""
     kind = "input" if node.inputs else node.kind  # an op outside this view
+    if len(box.nodes) > 1 and node.name and len({n.path for n in box.nodes}) == 1:
+        return node.name, counted(len(box.nodes), "case")
     if len(box.nodes) > 1:
         return counted(len(box.nodes), kind), f"of {box.owner.name}" if box.owner else ""
     if node.inputs and node.call:

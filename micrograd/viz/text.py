@@ -11,6 +11,12 @@ def number(x: float, digits: int = 4) -> str:
     return f"{x + 0.0:.{digits}g}"  # adding 0.0 turns -0.0 into 0.0
 
 
+def constant(x: float) -> str:
+    """A number from the user's formula. 1.0000001 must not pass for 1."""
+    short = number(x, 6)
+    return repr(x) if short in ("1", "-1") and abs(x) != 1 else short
+
+
 def span(xs: Sequence[float]) -> str:
     """One number, or the range of many."""
     if len(xs) == 1 or all(x == xs[0] for x in xs):
@@ -18,6 +24,13 @@ def span(xs: Sequence[float]) -> str:
     if any(map(math.isnan, xs)):
         return "some nan"
     return f"{number(min(xs), 3)} … {number(max(xs), 3)}"
+
+
+def applied(op: str, operands: Sequence[str]) -> str:
+    """An op on its operands, as it would be written: a + b, or tanh(a)."""
+    if op in ("+", "−", "×", "/", "**") and len(operands) > 1:
+        return f" {op} ".join(f"({x})" if x.startswith("-") else x for x in operands)
+    return f"{op}({', '.join(operands)})"
 
 
 def counted(n: int, noun: str) -> str:

@@ -1,0 +1,48 @@
+"""Hints that get a tidier layout out of Graphviz. They change nothing that a picture says."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from .folding import FEW_LEAVES, Box
+from .modules import Call
+from .scene import Link, Scene
+
+Attributes = dict[str, str]
+
+# Where a link leaves and arrives, and where a second link between the same two boxes does.
+SIDES = {"LR": ("e", "w"), "RL": ("w", "e"), "TB": ("s", "n"), "BT": ("n", "s")}
+CORNERS = {"LR": ("se", "sw"), "RL": ("sw", "se"), "TB": ("se", "ne"), "BT": ("ne", "se")}
+
+
+def routing(
+    scene: Scene, framed: dict[Box, Call], rankdir: str
+) -> tuple[Attributes, dict[Link, Attributes]]:
+    """Attributes for the whole graph, and for each link."""
+    straight = _is_layered(scene)
+    whole = {"splines": "line", "ranksep": "0.8"} if straight else {"ranksep": "0.3"}
+    if not framed and not straight:
+        whole["ordering"] = "in"  # a above b in a − b
+    fan_in = Counter(link.target for link in scene.links)
+    routes: dict[Link, Attributes] = {}
+    joined = set()
+    for link in scene.links:
+        ends = source, target = link.source, link.target
+        # Heavier links are kept straighter, so the main line does not zigzag between leaves.
+        route = routes[link] = {"weight": "1" if source.role == "leaves" or target.calls else "8"}
+        enters = target in framed and framed[target] is not framed.get(source)
+        if straight and (target.calls or ends in joined):
+            route["tailport"], route["headport"] = (SIDES if target.calls else CORNERS)[rankdir]
+        elif enters or fan_in[target] > FEW_LEAVES:
+            route["minlen"] = "2"  # room to fan in, or to start before the frame does
+        joined.add(ends)
+    return whole, routes
+
+
+def _is_layered(scene: Scene) -> bool:
+    """Whether links cross from layer to layer and skip none. Those are clearest when straight."""
+    feeds = defaultdict(list)
+    for link in scene.links:
+        feeds[link.source].append(link.target.calls[0].parent if link.target.calls else None)
+    fans_out = any(len(layers) > 1 and layers[0] for layers in feeds.values())
+    return fans_out and all(len(set(layers)) == 1 for layers in feeds.values())
