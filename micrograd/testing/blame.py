@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from .. import ops
 from . import closures
 from .comparison import Comparison, nonfinite_links
 from .differences import extrapolate
@@ -24,10 +25,10 @@ def fault(failure: Comparison, rules: Rules) -> str:
         return message
     root = tape.outputs[failure.output]
     by_rules = chain_rule(line.links, line.direction, root, {})
-    if failure.measurement.estimate.allows(by_rules):
+    if math.isfinite(by_rules.error) and failure.measurement.estimate.allows(by_rules):
         return "Each op's slopes are right, but backward() does not combine them by the chain rule."
     for node in _suspects(failure, root):
-        if node not in tape.ops or all(slope is None for slope in tape.slopes[node]):
+        if node not in tape.ops or tape.ops[node] in (ops.frozen, ops.peak):
             return _LEAK
         if tape.ops[node].closure:
             slopes = ", ".join(f"{slope:.12g}" for slope in tape.slopes[node])
@@ -69,19 +70,11 @@ def obstacle(doubt: Comparison) -> str:
             f"{_call(tape, line.tightest)} is at a kink or the edge of its domain, or changes "
             "faster than floats can follow. Choose a point nearby."
         )
-    if (
-        found.rungs
-        and found.noise < max(abs(doubt.claim.slope), found.estimate.size) / 10
-        and not found.is_limited_by_rounding
-        or not found.rungs
-    ):
-        return (
-            "The differences do not settle as the step shrinks: the function has a kink or a jump "
-            "here, or ends here. Choose a point nearby."
-        )
+    if found.is_limited_by_rounding and not (line.has_opaque_op or line.escapes_graph):
+        return "Rounding hides so small a slope. Choose a point where the function is less flat."
     return (
-        "Rounding in the function hides so small a slope, or there is a kink. Choose a point "
-        "where the function is smooth and less flat."
+        "The differences do not settle as the step shrinks: the function has a kink, a jump or an "
+        "edge here, or rounding hides its slope. Choose another point."
     )
 
 

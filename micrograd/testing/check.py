@@ -34,20 +34,15 @@ def check_gradients(f: Callable[..., Any], *args: Any, order: int = 1, wrt: Any 
     __tracebackhide__ = True  # pytest shows the caller's line
     if not callable(f):
         raise TypeError(
-            f"check_gradients takes a function, not {type(f).__name__}, because it must compute "
-            "the result again. Write check_gradients(f, x) or check_gradients(lambda: ..., wrt=...)."
+            f"check_gradients takes a function, not {type(f).__name__}, because it computes the "
+            "result again. Write check_gradients(f, x) or check_gradients(lambda: ..., wrt=...)."
         )
     if not hasattr(order, "__index__") or order < 1:
         raise ValueError(f"order must be a whole number from 1 up, not {order!r}")
     subject = of_arguments(f, args) if wrt is None else of_weights(f, args, wrt)
-    doubt = None
     for n in range(1, order + 1):
-        problem = _Check(subject.to_order(n)).problem()
-        if isinstance(problem, GradientError):
+        if problem := _Check(subject.to_order(n)).problem():
             raise problem
-        doubt = doubt or problem
-    if doubt:
-        raise doubt
 
 
 class _Check:
@@ -77,8 +72,18 @@ class _Check:
                     cause = blame.fault(failure, self.rules)
                     return GradientError(self._describe("Wrong gradient", failure, cause))
             # A closure can be right in this graph by luck, as `=` is for a node that is used once.
-            if cause := blame.closure_fault(self.tape):
-                return GradientError(f"Wrong gradient at {self.subject.place()}\n{cause}")
+            if latent := blame.closure_fault(self.tape):
+                return GradientError(f"Wrong gradient rule at {self.subject.place()}\n{latent}")
+        used = set(self.tape.outputs).union(*self.tape.inputs.values())
+        if (
+            self.subject.weights
+            and self.subject.order == 1
+            and used.isdisjoint(self.tape.variables)
+        ):
+            raise ValueError(
+                "The function uses none of the Values in wrt, so there is nothing to check. "
+                "Are they the weights of another model, or of a copy?"
+            )
         if self.doubt:
             return Undecided(self._describe("Cannot judge", self.doubt, blame.obstacle(self.doubt)))
         return None

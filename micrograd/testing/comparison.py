@@ -30,17 +30,28 @@ def compare(line: Line, output: int, gradient: list[float], rules: Rules) -> Com
 
     found = measure(line, output, claim)
     verdict = found.estimate.judge(claim)
+    is_group = len(line.direction) > 1
     if not math.isfinite(slope):
         is_wrong = found.rungs and _rule_gave_nonfinite(line, root, rules)
         verdict = "wrong" if is_wrong else "undecided"
-    elif verdict == "undecided" and found.is_limited_by_rounding:
-        is_flat = slope == found.estimate.size == 0
-        if not line.escapes_graph and (len(line.direction) == 1 or is_flat):
+    elif verdict == "right":
+        # One weight's error is a small share of its group's slope, so a group is forgiven nothing.
+        if is_group and not found.estimate.allows(claim, forgiven=0.0):
+            verdict = "wrong"
+    elif verdict == "wrong":
+        # A user's op may round more than it seems to from outside. Alone, it can be looked into.
+        if line.has_opaque_op and not (is_group or line.escapes_graph):
             by_ops = rules.chained(line, output)
-            if (second_opinion := by_ops.judge(claim)) != "undecided":
-                verdict, found = second_opinion, Measurement(by_ops)
+            if math.isfinite(by_ops.error) and by_ops.allows(claim):
+                verdict, found = by_ops.judge(claim), Measurement(by_ops)
+    elif found.is_limited_by_rounding:
+        is_flat = slope == found.estimate.size == 0  # no step changed a single bit of the result
+        if not line.escapes_graph and (is_flat or not is_group):
+            by_ops = rules.chained(line, output)
+            if by_ops.judge(claim) != "undecided":
+                verdict, found = by_ops.judge(claim), Measurement(by_ops)
         if verdict == "undecided" and is_flat:
-            verdict = "right"  # no step changed the result by a single bit
+            verdict = "right"
     return Comparison(verdict, line, output, claim, found)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from .estimate import UNKNOWN, Estimate
@@ -29,10 +30,10 @@ class Measurement(NamedTuple):
     estimate: Estimate
     rungs: Sequence[Rung] = ()  # the steps that it came from
     noise: float = math.inf  # the part of its error that is rounding
+    is_limited_by_rounding: bool = False
 
-    @property
-    def is_limited_by_rounding(self) -> bool:
-        return self.estimate.error <= 2 * self.noise < math.inf
+    def widened(self, error: float) -> Measurement:
+        return self._replace(estimate=self.estimate._replace(error=max(self.estimate.error, error)))
 
 
 def measure(line: Line, output: int, claim: Estimate, limit: float = 1e3) -> Measurement:
@@ -54,14 +55,18 @@ def measure(line: Line, output: int, claim: Estimate, limit: float = 1e3) -> Mea
             is_blind = (line.has_opaque_op or line.escapes_graph) and len(line.direction) == 1
             if not is_blind or new.estimate.allows(claim):
                 break
-    return _most_credible(found, claim)
+    best = _most_credible(found, claim)
+    slope, error, size = best.estimate
+    if line.has_opaque_op and 0 < size < 100 * error:
+        # This is also how a wave looks when it is too fast for floats, so it refutes nothing.
+        return best.widened(abs(claim.slope - slope))
+    return best
 
 
 def extrapolate(values: Sequence[float], powers: Sequence[int] = (2, 4, 6)) -> float:
-    """Richardson's limit of values at shrinking steps, whose errors go as these powers of the step."""
+    """Richardson's limit of values at shrinking steps, whose errors go as `powers` of the step."""
     for power in powers[: len(values) - 1]:
-        pairs = zip(values, values[1:], strict=False)
-        values = [fine + (fine - coarse) / (RATIO**power - 1) for coarse, fine in pairs]
+        values = [fine + (fine - coarse) / (RATIO**power - 1) for coarse, fine in pairwise(values)]
     return values[0]
 
 
@@ -106,7 +111,7 @@ def _from_rungs(centre: Sample, rungs: Sequence[Rung], output: int) -> Measureme
     drift = abs(extrapolate(slopes[1:]) - extrapolate(slopes[:-1]))
     kink = abs(extrapolate(bends, powers=(1, 3, 5)))  # 0 if the slopes on both sides meet
     estimate = Estimate(extrapolate(slopes), max(drift, kink) + noise, size)
-    return Measurement(estimate, rungs, noise)
+    return Measurement(estimate, rungs, noise, max(drift, kink) <= noise < math.inf)
 
 
 def _most_credible(found: list[Measurement], claim: Estimate) -> Measurement:
@@ -121,6 +126,7 @@ def _most_credible(found: list[Measurement], claim: Estimate) -> Measurement:
         for other in found:
             if other.estimate.allows(claim) and not other.estimate.allows(best.estimate):
                 # The steps contradict each other, and some side with the claim.
-                gap = abs(other.estimate.slope - best.estimate.slope) + other.estimate.error
-                return best._replace(estimate=best.estimate._replace(error=gap))
+                return best.widened(
+                    abs(other.estimate.slope - best.estimate.slope) + other.estimate.error
+                )
     return best

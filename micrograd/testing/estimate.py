@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 Verdict = Literal["right", "wrong", "undecided"]
 
 MARGIN = 4  # a claim is wrong when it lies this many error bars away...
-FORGIVEN = 1e-7  # ...plus this share of the slope
+FORGIVEN = 1e-6  # ...plus this share of the slope, for rounding inside users' rules
 ENOUGH = 1e-5  # a pass needs an error bar this small, so that a slope 0.01% off never passes
 
 
@@ -18,9 +18,9 @@ class Estimate(NamedTuple):
     # The size of the slopes that were summed to get this one. A slope of 0 is measured against it.
     size: float = 0.0
 
-    def allows(self, other: Estimate) -> bool:
+    def allows(self, other: Estimate, forgiven: float = FORGIVEN) -> bool:
         """Whether the two could be the same number."""
-        slack = MARGIN * (self.error + other.error) + FORGIVEN * abs(self.slope)
+        slack = MARGIN * (self.error + other.error) + forgiven * abs(self.slope)
         return abs(self.slope - other.slope) <= slack
 
     def confirms(self, claim: Estimate, precision: float = ENOUGH) -> bool:

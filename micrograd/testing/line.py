@@ -27,6 +27,11 @@ class Line:
         self.escapes_graph = False
         self.centre = self._measure(tape, self.links, 0.0, is_twin=True)
         self._samples: dict[float, Sample | None] = {}
+        # A derivative's graph leaves out closed gates, so the function's own graph watches them.
+        self._original = None
+        if subject.order > 1:
+            original = subject.to_order(1)
+            self._original = Line(original, original.record(subject.point)[0], direction)
 
         # The longest step that every op allows, to first order, and the op that sets it.
         speeds = tangents(self.links, direction)
@@ -50,6 +55,8 @@ class Line:
         return self._samples[step]
 
     def _evaluate(self, step: float) -> Sample | None:
+        if self._original and not self._original.at(step):
+            return None
         point = list(self.subject.point)
         for i, rate in self.direction.items():
             point[i] += step * rate

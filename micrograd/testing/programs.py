@@ -49,7 +49,8 @@ class Expression:
     def from_steps(cls, arity: int, steps: Iterable[Step]) -> Expression:
         """Any steps make an expression, so a shrinker is free to drop some."""
         names = [f"x{i}" for i in range(arity)]
-        lines, unused = [f"def f({', '.join(names)}):"], []
+        lines = [f"def f({', '.join(names)}):"]
+        unused: list[str] = []  # these are summed at the end, so that every line counts
         for i, (template, picks) in enumerate(steps):
             operands = [
                 repr(p) if type(p) is float else names[-1 - int(p) % len(names)] for p in picks

@@ -19,10 +19,10 @@ def _bend(x: float) -> tuple[float]:
 
 def _power(x: float, y: float) -> tuple[float, float]:
     is_polynomial = y in range(9)
-    return (
-        inf if is_polynomial else abs(x) / 4 / max(1.0, abs(y)),
-        0.5 / abs(math.log(abs(x))) if abs(x) not in (0, 1) else inf if x else abs(y) / 2,
-    )
+    for_base = inf if is_polynomial else abs(x) / 4 / max(1.0, abs(y))
+    if x <= 0:  # a negative base has whole powers only, and 0**y jumps at y = 0
+        return for_base, 0.0 if x else abs(y) / 4
+    return for_base, inf if x == 1 else 0.5 / abs(math.log(x))
 
 
 def _angle(y: float, x: float) -> tuple[float, float]:

@@ -57,7 +57,7 @@ class Rules:
 
 def _measure(op: Op, inputs: Sequence[float], position: int, slope: float) -> Estimate:
     def run(variables: Sequence[Value]) -> Any:
-        given = [*inputs[:position], *variables, *inputs[position + 1 :]]
+        given: list[Any] = [*inputs[:position], *variables, *inputs[position + 1 :]]
         if isinstance(op, Primitive):
             try:
                 return op.forward(*given)  # on Values, it shows its own ops and their rounding

@@ -154,6 +154,8 @@ def _parameter_names(f: Callable[..., Any], count: int) -> list[str]:
     except ValueError:  # some builtins have no signature
         parameters = []
     names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    if count == 1 and not names:
+        return ["x"]
     return names[:count] + [f"x{i}" for i in range(len(names), count)]
 
 

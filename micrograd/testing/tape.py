@@ -106,7 +106,7 @@ def adjoints(links: Links, output: int) -> dict[int, float]:
 def chain_rule(
     links: Links, direction: Direction, output: int, errors: Mapping[tuple[int, int], float]
 ) -> Estimate:
-    """The output's slope. Its error is rounding, plus the `errors` of slopes by (node, position)."""
+    """The output's slope. Its error is rounding, plus the `errors` by (node, position)."""
     speeds, grads = tangents(links, direction), adjoints(links, output)
     error = size = 0.0
     for i, grad in grads.items():
