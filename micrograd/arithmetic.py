@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import ops
-from .op import Op, is_real
+from .op import Op, is_real, real
 from .source import user_line
 
 if TYPE_CHECKING:
@@ -41,7 +41,14 @@ def _comparison(test: Callable[[Any, Any], Any]) -> Callable[[Any, Value | float
     def method(self: Value, other: Any) -> Any:
         if isinstance(other, Arithmetic):
             return test(self._data, other._data)
-        return test(self._data, float(other)) if is_real(other) else NotImplemented
+        return test(self._data, real(other, "")) if is_real(other) else NotImplemented
+
+    return method
+
+
+def _refused(what: str, fix: str) -> Callable[..., NoReturn]:
+    def method(self: Value, *_: object) -> NoReturn:
+        raise TypeError(f"{what} would drop the gradient of a Value. {fix}")
 
     return method
 
@@ -51,16 +58,18 @@ class Arithmetic:
 
     __slots__ = ()
     _data: float
+    _born: float
+    _call: Any
 
     __neg__, __abs__ = _unary(ops.negative), _unary(ops.absolute)
     __sub__, __rsub__ = _binary(ops.subtract), _binary(ops.subtract, reflected=True)
     __truediv__, __rtruediv__ = _binary(ops.divide), _binary(ops.divide, reflected=True)
     __rpow__ = _binary(ops.power, reflected=True)
 
-    def __pow__(self: Any, other: Value | float) -> Value:
+    def __pow__(self: Value, other: Value | float) -> Value:  # type: ignore[misc]
         if isinstance(other, Arithmetic):
-            return ops.power(self, other)  # type: ignore[return-value]
-        return self._apply(ops.fixed_power, (self, other)) if is_real(other) else NotImplemented  # type: ignore[no-any-return]
+            return self._apply(ops.power, (self, other))
+        return self._apply(ops.fixed_power, (self, other)) if is_real(other) else NotImplemented
 
     def __pos__(self: Any) -> Value:
         return self  # type: ignore[no-any-return]
@@ -100,14 +109,19 @@ class Arithmetic:
         return self._data != 0
 
     def __format__(self, spec: str) -> str:
-        return format(self._data, spec)
+        return format(self._data, spec) if spec else str(self)
 
-    def __float__(self) -> NoReturn:
-        raise TypeError(
-            "A Value does not turn into a float by itself, because that would drop its gradient. "
-            "For the number, write v.data. For maths, write v.exp() or micrograd.exp(v) instead "
-            "of math.exp(v). To keep Values in an array, give it dtype=object."
-        )
+    __float__ = _refused(
+        "Making a float",
+        "For the number, write v.data, or micrograd.plain(result) for many. For maths, write "
+        "micrograd.exp(v) instead of math.exp(v). To keep Values in an array, use dtype=object.",
+    )
+    __int__ = __round__ = __trunc__ = __floor__ = __ceil__ = _refused(
+        "Rounding", "Round its number instead, as in round(v.data, 2) or int(v.data)."
+    )
+    __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _refused(
+        "Dividing with // or %", "Write v.data // m, or v - m * (v.data // m) for v % m."
+    )
 
     def _note_source_line(self) -> None:
         """Remember which line of the user's left an op's domain, for `find_nonfinite`."""

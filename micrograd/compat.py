@@ -18,9 +18,11 @@ _probing = _thread.RLock()
 class Handwritten(Op):
     """The op of a node made by `Value(data, children, op)`. All it has is a `_backward` closure."""
 
-    def __init__(self, name: str, closure: Callable[[], object] | None) -> None:
+    closure: Callable[[], object]
+
+    def __init__(self, name: str, closure: Callable[[], object]) -> None:
         super().__init__(name, self._no_formula, self._no_formula, arity=None)
-        self.closure = closure or _nothing
+        self.closure = closure
 
     def _no_formula(self, *_: object) -> NoReturn:
         self.refuse("differentiated twice or compiled")
@@ -41,7 +43,6 @@ class Handwritten(Op):
                 f"The node {self.name!r} was given children but no _backward, so its slopes are "
                 "unknown. Set one, or declare the op with micrograd.primitive(forward, partials)."
             )
-        assert self.closure is not None
         touched = [node, *node._a]
         with _probing:
             saved = [(v._data, v._grad) for v in touched]
@@ -59,10 +60,32 @@ def _nothing() -> None:
     pass
 
 
+def _writing_back(change: Callable[..., object]) -> Any:
+    def method(self: Inputs, *args: Any) -> None:
+        change(self, *args)
+        self.node._prev = sorted(self, key=graph.birth)
+
+    return method
+
+
+class Inputs(set["Value"]):
+    """A node's `_prev`. It is made on demand, so a change to it must be written back."""
+
+    node: Value
+    add = _writing_back(set.add)
+    update = _writing_back(set.update)
+    clear = _writing_back(set.clear)
+
+    def __repr__(self) -> str:
+        return repr(set(self))
+
+
 class Compatible:
     """The side of `Value` that lets users read, and build, nodes by hand."""
 
     __slots__ = ()
+    _rule: Op | None
+    _born: float
 
     def __init_subclass__(cls) -> None:
         # A subclass may set data, grad and _prev in its own __init__ and never call ours.
@@ -78,7 +101,9 @@ class Compatible:
 
     @property
     def _prev(self: Any) -> set[Value]:
-        return set(graph.inputs(self))
+        inputs = Inputs(graph.inputs(self))
+        inputs.node = self
+        return inputs
 
     @_prev.setter
     def _prev(self: Any, children: Iterable[Value]) -> None:
@@ -96,7 +121,7 @@ class Compatible:
     def _backward(self: Any) -> Callable[[], object]:
         """A function that pushes this node's gradient one step, to its inputs."""
         if self._rule is None or self._rule.closure is not None:
-            return self._rule.closure if self._rule else _nothing
+            return self._rule.closure if self._rule else getattr(self, "_pending", _nothing)
         edges = graph.edges(self)
 
         def push() -> None:
@@ -114,6 +139,8 @@ class Compatible:
             self._pending = closure
 
     def _rewire(self: Any, children: Iterable[Value], name: str) -> None:
+        if not isinstance(children, Iterable):
+            raise TypeError("The children of a Value are a tuple: write (x,), with the comma")
         unique: Sequence[Any] = list({id(v): v for v in children}.values())
         for v in unique:
             if not isinstance(v, Compatible):
@@ -122,10 +149,10 @@ class Compatible:
                     "To name a Value, write Value(2.0, label='x')."
                 )
         if not unique:
+            self._rule = self._a = self._b = None
             self._symbol = name
             return
-        closure = self._rule.closure if self._rule else vars(self).pop("_pending", None)
-        self._rule = Handwritten(str(name), closure)
+        self._rule = Handwritten(str(name), self._backward)
         self._a, self._b = unique, None
         self._x, self._y = [v._data for v in unique], self._data
         if any(v._born > self._born for v in unique):

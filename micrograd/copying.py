@@ -7,10 +7,14 @@ cure is to hand them a node's ancestors oldest first: each then refers only to f
 from __future__ import annotations
 
 import _thread
+import copyreg
 import weakref
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from . import calls, graph
+from . import calls, graph, ops
+from .arithmetic import comparing_numbers
 
 if TYPE_CHECKING:
     from .engine import Value
@@ -18,7 +22,9 @@ if TYPE_CHECKING:
 # A copy keeps its order of birth but moves into the past, before any node this process will make.
 _AGES = 2**50
 
+differentiating_since: ContextVar[float] = ContextVar("differentiating_since")
 _here = _thread._local()
+_blank = copyreg.__newobj__  # type: ignore[attr-defined]  # `pickle` has an opcode for this call
 
 
 class Copyable:
@@ -28,59 +34,69 @@ class Copyable:
 
     def __reduce_ex__(self: Any, protocol: object) -> Any:
         if self._rule is None:
-            return _blank, (type(self),), (None, (), _state(self))
-        listed = _Listed.current()
-        earlier = []
-        if id(self) not in listed.ids:
-            nodes = graph.walk([self], stop=lambda v: id(v) in listed.ids)
-            earlier = [v for v in nodes if v._rule and v is not self and id(v) not in listed.ids]
-            listed.ids.update(map(id, nodes))
-        return _blank, (type(self),), (listed, earlier, _state(self))
+            return _blank, (type(self),), _state(self)
+        listed, earlier = _Listed.current(), None
+        if self not in listed.nodes:
+            earlier = _ancestors(self, listed.nodes.__contains__)
+            listed.nodes.update(earlier)
+        return _blank, (type(self),), (listed, earlier, *_state(self))
 
-    def __setstate__(self: Any, state: tuple[Any, Any, Any]) -> None:
-        self._data, self._grad, born, self._rule, record, returned, attributes = state[2]
+    def __setstate__(self: Any, state: tuple[Any, ...]) -> None:
+        self._data, self._grad, born, self._rule, a, b, x, y, returned, attributes = state[-10:]
         self._born = born - _AGES
-        if record:
-            self._a, self._b, self._x, self._y = record
+        if self._rule is not None:
+            self._a, self._b, self._x, self._y = a, b, x, y
         for module, began in reversed(returned):
             self._call = (module, began - _AGES, *getattr(self, "_call", ()))
         if attributes:
             vars(self).update(attributes)
 
     def __copy__(self: Any) -> Any:
+        if _is_a_number(self):
+            return ops.identity(self)
         twin = _blank(type(self))
-        twin.__setstate__((None, (), _state(self)))
+        twin.__setstate__(_state(self))
         twin._born = self._born if graph.is_constant(self) else graph.now()
         return twin
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         from copy import deepcopy
 
-        nodes = [v for v in graph.walk([self], lambda v: id(v) in memo) if id(v) not in memo]
+        if _is_a_number(self):
+            return ops.identity(self)
+        nodes = [self] if self._rule is None else _ancestors(self, lambda v: id(v) in memo)
         memo.setdefault(id(memo), []).append(nodes)  # `copy` keeps its originals alive like this
-        memo.update((id(v), _blank(type(v))) for v in nodes)
         for node in nodes:
-            data, grad, born, rule, record, returned, attributes = _state(node)
-            if rule and rule.closure:
-                rule.refuse("copied or pickled")
-            if record:
-                a, b, x, y = record
+            memo[id(node)] = _blank(type(node))
+        for node in nodes:
+            data, grad, born, rule, a, b, x, y, returned, attributes = _state(node)
+            if rule is not None:
                 a, b = ([memo[id(v)] for v in a], b) if b is None else (memo[id(a)], memo[id(b)])
-                record = (a, b, x, y)
             attributes = attributes and deepcopy(attributes, memo)
-            state = (data, grad, born, rule, record, returned, attributes)
-            memo[id(node)].__setstate__((None, (), state))
+            memo[id(node)].__setstate__((data, grad, born, rule, a, b, x, y, returned, attributes))
         return memo[id(self)]
 
 
-def _blank(kind: type[Value]) -> Value:
-    return object.__new__(kind)
+def _is_a_number(node: Value) -> bool:
+    """Inside `grad`, all but the caller's leaves stand for numbers, whose copies keep the slope."""
+    is_callers = node._rule is None and node._born < differentiating_since.get(graph.ALWAYS)
+    return comparing_numbers.get() and not is_callers
+
+
+def _ancestors(node: Value, done: Callable[[Value], bool]) -> list[Value]:
+    """The node and what it was made from, oldest first, except those that are `done`."""
+    return [v for v in graph.walk([node], stop=done) if not done(v)]
 
 
 def _state(node: Value) -> tuple[Any, ...]:
-    record = node._rule and (node._a, node._b, node._x, node._y)
-    returned = tuple((calls.describe(module), began) for module, began in calls.returned(node))
-    return node._data, node._grad, node._born, node._rule, record, returned, vars(node) or None
+    rule: Any = node._rule
+    if rule is not None and rule.closure is not None:
+        rule.refuse("copied or pickled")
+    record = (None,) * 4 if rule is None else (node._a, node._b, node._x, node._y)
+    returned: Any = ()
+    if hasattr(node, "_call"):
+        returned = [(calls.describe(module), began) for module, began in calls.returned(node)]
+    return node._data, node._grad, node._born, rule, *record, returned, vars(node) or None
 
 
 class _Listed:
@@ -92,7 +108,7 @@ class _Listed:
     """
 
     def __init__(self) -> None:
-        self.ids: set[int] = set()
+        self.nodes: set[Value] = set()
         self.claimed = False
         _here.listed = weakref.ref(self)
 

@@ -25,7 +25,7 @@ class Value(Arithmetic, Compatible, Copyable):
     12.0
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_a", "_b", "_born", "_call", "_data", "_grad", "_rule", "_x", "_y")  # fmt: skip
+    __slots__ = ("__dict__", "__weakref__", "_a", "_b", "_born", "_call", "_data", "_grad", "_rule", "_x", "_y")  # fmt: skip  # noqa: E501
 
     # `_rule` is the op, or None for a leaf. A node keeps its inputs and also the numbers they held
     # at the time, so changing `data` later cannot change a gradient. Small nodes keep them in
@@ -40,6 +40,8 @@ class Value(Arithmetic, Compatible, Copyable):
     _b: Any
     _x: Any
     _y: Any
+    _data: float
+    _grad: float
     _born: float  # a node is born after its inputs
     _call: Any  # set on the outputs of a module: see calls.py
     label = ""
@@ -91,6 +93,8 @@ class Value(Arithmetic, Compatible, Copyable):
                 v = constant(v, op)
             nodes.append(v)
             numbers.append(v._data)
+        if op is _ADD or op is _MULTIPLY:
+            return _plus(*nodes) if op is _ADD else _times(*nodes)
         out = _new(Value)
         out._rule, out._a, out._b = op, tuple(nodes), None
         out._x = x = tuple(numbers)
@@ -102,7 +106,7 @@ class Value(Arithmetic, Compatible, Copyable):
         out._grad, out._born = 0.0, now()
         return out
 
-    # Ops with one input, `+` and `*` are most of any graph, so they get faster spellings of `_apply`.
+    # Most of any graph is `+`, `*` and ops with one input, so they get faster forms of `_apply`.
 
     def _then(self, op: Op) -> Value:
         out = _new(Value)
@@ -191,12 +195,14 @@ class Value(Arithmetic, Compatible, Copyable):
     def _slopes(self) -> Sequence[Any]:
         """d(self)/d(input) for each input of an inner node, or None where nothing passes back."""
         op: Any = self._rule
-        if op.arity == 1:
-            if op.gates and not op.gates(self._x)[0]:
-                return (None,)
-            point = (self._x, self._y)
+        if self._b is None:
+            point = self._x + (self._y,)  # noqa: RUF005 (unpacking is slower)
+        elif op.arity == 2:
+            point = (self._x, self._y, self._data)
+        elif op.gates and not op.gates(self._x)[0]:
+            return (None,)
         else:
-            point = self._x + (self._y,) if self._b is None else (self._x, self._y, self._data)  # noqa: RUF005
+            point = (self._x, self._y)
         try:
             slopes: Sequence[Any] = op.partials(*point)
         except ZeroDivisionError:  # floats raise where Values give inf or nan

@@ -102,7 +102,8 @@ def plain(result: Any) -> Any:
 
 
 def _gradient(run: Recording, name: str, as_values: bool) -> list[Any]:
-    if run.form is not None and run.form != (trees.ARRAY, ()):
+    # SciPy lets an objective return its one number in an array.
+    if run.form is not None and (run.form[0] != trees.ARRAY or len(run.outputs) != 1):
         raise TypeError(
             f"{name} needs a function that returns one number, but it returned "
             f"{trees.describe(run.form)}. Use jacobian for several outputs, or sum them."
@@ -129,18 +130,15 @@ def _rows(run: Recording, as_values: bool) -> list[list[Any]]:
             lines = [sweeps.pull_values(nodes, [(y, 1.0)], variables, run.cache) for y in outputs]
     else:
         place, forward, backward = _linearise(run)
-        starts, ends = list(range(len(variables))), [place.get(y) for y in outputs]
+        starts, ends, links = variables, outputs, forward
         if not by_columns:
-            last = len(forward) - 1
-            starts, ends = (
-                [None if i is None else last - i for i in ends],
-                [last - i for i in starts],
-            )  # type: ignore[misc]
+            starts, ends, links = outputs, variables, backward
+            place = {v: len(links) - 1 - i for v, i in place.items()}
+        wanted = [place.get(v, -1) for v in ends]
         lines = []
-        for start in starts:
-            seeds = {} if start is None else {start: 1.0}
-            sums: dict[Any, float] = sweeps.propagate(forward if by_columns else backward, seeds)
-            lines.append([sums.get(end, 0.0) for end in ends])
+        for v in starts:
+            sums = sweeps.propagate(links, {place[v]: 1.0} if v in place else {})
+            lines.append([sums.get(end, 0.0) for end in wanted])
     return [list(row) for row in zip(*lines, strict=True)] if by_columns else lines
 
 
@@ -206,6 +204,8 @@ def _check(f: object, argnums: Argnums) -> bool:
 
 
 def _positions(argnums: Any, args: Sequence[Any]) -> list[int]:
+    if type(argnums) is int and 0 <= argnums < len(args):
+        return [argnums]
     wanted = argnums if isinstance(argnums, (tuple, list, range)) else [argnums]
     for i in wanted:
         if not -len(args) <= i < len(args):

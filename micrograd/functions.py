@@ -1,8 +1,9 @@
 """The functions that take lists: `dot`, `total`, `logsumexp` and `take`. Each makes one node."""
 
+# mypy: disable-error-code="overload-overlap"
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, overload
 
 from . import ops
@@ -18,7 +19,7 @@ def dot(
 ) -> Value: ...
 def dot(ws: Any, xs: Any, bias: Any = 0.0) -> Any:
     """bias + ws[0] * xs[0] + ws[1] * xs[1] + ..., added from left to right."""
-    ws, xs = _items(ws, "dot"), _items(xs, "dot")
+    ws, xs = flat_list(ws, "dot"), flat_list(xs, "dot")
     if len(ws) != len(xs):
         raise ValueError(f"dot needs two lists of one length, but got {len(ws)} and {len(xs)}")
     return ops.weighted_sum(bias, *ws, *xs)
@@ -30,7 +31,7 @@ def total(xs: Iterable[float]) -> float: ...
 def total(xs: Iterable[Value | float]) -> Value: ...
 def total(xs: Any) -> Any:
     """The sum of `xs`."""
-    return ops.summation(*_items(xs, "total"))
+    return ops.summation(*flat_list(xs, "total"))
 
 
 @overload
@@ -39,7 +40,7 @@ def logsumexp(xs: Iterable[float]) -> float: ...
 def logsumexp(xs: Iterable[Value | float]) -> Value: ...
 def logsumexp(xs: Any) -> Any:
     """log(exp(xs[0]) + exp(xs[1]) + ...), without overflow."""
-    return ops.log_sum_exp(*_items(xs, "logsumexp"))
+    return ops.log_sum_exp(*flat_list(xs, "logsumexp"))
 
 
 @overload
@@ -48,15 +49,18 @@ def take(xs: Iterable[float], index: float) -> float: ...
 def take(xs: Iterable[Value | float], index: Value | float) -> Value: ...
 def take(xs: Any, index: Any) -> Any:
     """xs[index], in a form that also works when `index` is an input of a compiled program."""
-    xs = _items(xs, "take")
+    xs = flat_list(xs, "take")
     if not (isinstance(index, Value) or is_real(index)):
         raise TypeError(f"The index of take must be a whole number, not {index!r:.40}")
     return ops.lookup(ops.position(index, len(xs)), *xs)
 
 
-def _items(xs: Any, name: str) -> list[Any]:
+def flat_list(xs: Any, name: str) -> list[Any]:
+    """`xs` as a list. Looping over a table, a dict or a set would quietly give the wrong items."""
     if type(xs) is list:
         return xs
-    if not isinstance(xs, Iterable):
-        raise TypeError(f"{name} takes a list of Values or numbers, not one {type(xs).__name__}")
+    if not isinstance(xs, Iterable) or isinstance(xs, (str, Mapping, Set)):
+        raise TypeError(f"{name} takes a list of numbers or Values, not {xs!r:.60}")
+    if getattr(xs, "ndim", 1) != 1:
+        raise ValueError(f"{name} takes a flat list, not a table. Call it on one row at a time.")
     return list(xs)

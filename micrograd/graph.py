@@ -28,7 +28,7 @@ def inputs(node: Value) -> Sequence[Value]:
         return ()
     if node._rule.arity == 1:
         return (node._a,)
-    return node._a if node._b is None else (node._a, node._b)  # type: ignore[no-any-return]
+    return node._a if node._b is None else (node._a, node._b)
 
 
 def arguments(node: Value) -> Sequence[float]:
@@ -37,7 +37,7 @@ def arguments(node: Value) -> Sequence[float]:
         return ()
     if node._rule.arity == 1:
         return (node._x,)
-    return node._x if node._b is None else (node._x, node._y)  # type: ignore[no-any-return]
+    return node._x if node._b is None else (node._x, node._y)
 
 
 def result(node: Value) -> float:

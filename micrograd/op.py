@@ -52,7 +52,7 @@ class Op:
         self.closure: Callable[[], object] | None = None  # a hand-written `_backward`, if any
 
     @overload
-    def __call__(self, *inputs: float) -> float: ...
+    def __call__(self, *inputs: float) -> float: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, *inputs: Value | float) -> Value: ...
     def __call__(self, *inputs: Any) -> Any:
@@ -60,24 +60,30 @@ class Op:
             raise TypeError(f"{self.name} takes {self.arity} input(s), but got {len(inputs)}")
         for x in inputs:
             if type(x) is not float:
-                if not hasattr(x, "_apply"):
+                if not hasattr(x, "_then"):
                     return self._convert(inputs)
-                return x._then(self) if self.arity == 1 else x._apply(self, inputs)
+                if self.arity == 1:
+                    return x._then(self)
+                try:
+                    return x._apply(self, inputs)
+                except TypeError:
+                    if not any(map(_is_array, inputs)):
+                        raise
+                return self._convert(inputs)
         try:
             return self.forward(*inputs)
         except (ArithmeticError, ValueError):
             return self.rescue(*inputs)
 
     def _convert(self, inputs: Sequence[Any]) -> Any:
-        if (numpy := sys.modules.get("numpy")) and any(
-            isinstance(x, numpy.ndarray) and x.ndim for x in inputs
-        ):
-            results = numpy.frompyfunc(self, len(inputs), 1)(*inputs)
-            return results.astype(float) if all(map(is_real, results.flat)) else results
+        if (numpy := sys.modules.get("numpy")) and any(map(_is_array, inputs)):
+            with numpy.errstate(all="ignore"):
+                results = numpy.frompyfunc(self, len(inputs), 1)(*inputs)
+            return results.astype(float) if all(map(is_real, numpy.ravel(results))) else results
         for x in inputs:
-            if hasattr(x, "_apply"):
+            if hasattr(x, "_then"):
                 return x._apply(self, inputs)
-        return self(*[real(x, f"an input of {self.name}") for x in inputs])
+        return self(*[real(x, f"An input of {self.name}") for x in inputs])
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -94,6 +100,10 @@ def named(name: str) -> Op:
     return TABLE[name]
 
 
+def _is_array(x: object) -> bool:
+    return hasattr(x, "__array_ufunc__") and getattr(x, "ndim", 0) > 0
+
+
 def is_real(x: object) -> bool:
     """Whether `x` is a real number: int, bool, float, Fraction, Decimal or a NumPy scalar."""
     if isinstance(x, _PLAIN):
@@ -106,16 +116,25 @@ def is_real(x: object) -> bool:
 def real(x: Any, what: str) -> float:
     """`x` as a float64, or a TypeError that names `what`."""
     if type(x) is not int and not is_real(x):
-        if hasattr(x, "_apply"):
-            fix = "It is a Value already: use it as it is, or take its .data."
-        elif isinstance(x, (str, bytes)):
-            fix = "Convert text with float() first."
-        elif hasattr(x, "__len__"):
-            fix = "A Value holds one number: work item by item, as in [Value(x) for x in xs]."
-        else:
-            fix = "Pass an int or a float."
-        raise TypeError(f"{what} must be a real number, not {type(x).__name__} {x!r:.60}. {fix}")
+        raise TypeError(
+            f"{what} must be a real number, not {type(x).__name__} {x!r:.60}. {advice(x)}"
+        )
     try:
         return float(x)
     except OverflowError:
         return math.inf if x > 0 else -math.inf
+
+
+def advice(x: object) -> str:
+    """What to do about `x`, which is not a real number."""
+    if hasattr(x, "_then"):
+        return "It is a Value already: use it as it is, or take its .data."
+    if isinstance(x, (str, bytes)):
+        return "Convert text with float() first."
+    if isinstance(x, numbers.Complex):
+        return "Pass the real and imaginary parts as two numbers."
+    if x is None:
+        return "Is a return statement or a value missing?"
+    if hasattr(x, "__len__"):
+        return "A Value holds one number: work item by item, as in [Value(x) for x in xs]."
+    return "Pass an int or a float."

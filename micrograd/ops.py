@@ -5,6 +5,8 @@ op's inputs and then its result, `out`. Where the textbook form loses digits (`1
 long before the slope of tanh is), the slope is an op of its own, further down.
 """
 
+# Rules may name ops that come later in the table.
+# mypy: disable-error-code="has-type"
 from __future__ import annotations
 
 import math
@@ -45,12 +47,12 @@ atan     = _op("atan",     math.atan,        lambda x, out: (_square(1 / hypot(1
 sinh     = _op("sinh",     math.sinh,        lambda x, out: (cosh(x),),                  rescue=lambda x: x * inf)
 cosh     = _op("cosh",     math.cosh,        lambda x, out: (sinh(x),),                  rescue=lambda x: inf)
 tanh     = _op("tanh",     math.tanh,        lambda x, out: (tanh_slope(x),))
-erf      = _op("erf",      math.erf,         lambda x, out: (2 / math.sqrt(math.pi) * exp(-x * x),))
+erf      = _op("erf",      math.erf,         lambda x, out: (2 / math.sqrt(math.pi) * _bell(x),))
 sigmoid  = _op("sigmoid",  floats.sigmoid,   lambda x, out: (sigmoid_slope(x),))
 softplus = _op("softplus", floats.softplus,  lambda x, out: (sigmoid(x),))
 
 hypot    = _op("hypot",    math.hypot,       lambda x, y, out: (direction(x, y), direction(y, x)), arity=2)
-atan2    = _op("atan2",    math.atan2,       lambda y, x, out: (direction(x, y) / hypot(x, y), -direction(y, x) / hypot(x, y)), arity=2)
+atan2    = _op("atan2",    math.atan2,       lambda y, x, out: (_per_length(direction(x, y), x, y), _per_length(-direction(y, x), x, y)), arity=2)
 
 # Gated ops. A closed gate has slope 0. A nan opens every gate, so that it stays visible.
 relu     = _op("relu",     floats.relu,      lambda x, out: (step(x),),                  symbol="ReLU",
@@ -109,20 +111,29 @@ def _square(x: Any) -> Any:
     return x * x
 
 
+def _bell(x: Any) -> Any:
+    """exp(-x * x). Far out it is flat, and a closed gate keeps `0 * inf` out of its own slopes."""
+    return where(abs(x) > 30, 0.0, exp(-x * x))
+
+
 def _over(x: Any) -> Any:
     """The slope of log: 1/x, but nan (to every order) where there is no log."""
     return where(x < 0, nan, 1.0) / (x + 0.0)
 
 
 def _power_rule(x: Any, y: Any) -> Any:
-    if type(y) is float and 0.5 <= abs(y) <= 1024:
-        return y * fixed_power(x, y - 1)
-    size, height = abs(x), abs(y)
+    """y * x**(y - 1), with care for the corners where floats get that wrong."""
+    if type(y) is float and abs(y) < 2**53 and not 0 < y < 0.5:  # the usual exponents, quickly
+        if -1 < y < 0:
+            return y * fixed_power(x, y) / (x + 0.0)
+        return y * fixed_power(x, y - 1) if y else 0.0
     # x**0 is flat even at 0, where x**-1 is infinite.
-    usual = y * power(x, where(size > 1e-300, y - 1, where(y == 0, 0.0, y - 1)))
-    # Here x**(y - 1) can leave the float range although the slope does not.
-    extreme = (size > 0) & (size < inf) & ((height > 1024) | ((height < 0.5) & (size < 1e-200)))
-    return where(extreme, divide(y * power(x, y), x), usual)
+    usual = y * power(x, where(abs(x) > 1e-300, y - 1, where(y == 0, 0.0, y - 1)))
+    # For a tiny x, x**(y - 1) can overflow although the slope does not. Its root cannot.
+    root = power(x, (y - 1) / 2)
+    slope = where((x > 0) & (x < 1e-150) & (abs(y) < 1), y * root * root, usual)
+    # A huge y is even, and y - 1 rounds back to it, which would lose the sign of x.
+    return where((x < 0) & (abs(y) >= 2**53), -y * power(-x, y - 1), slope)
 
 
 power = _op(
@@ -154,8 +165,13 @@ def _direction(x: Any, y: Any) -> Any:
 
 def _direction_rule(x: Any, y: Any, out: Any) -> tuple[Any, Any]:
     across = direction(y, x)
-    turn = across / hypot(x, y)
-    return across * turn, -out * turn
+    return across * _per_length(across, x, y), _per_length(-out * across, x, y)
+
+
+def _per_length(top: Any, x: Any, y: Any) -> Any:
+    """top / hypot(x, y), even where hypot overflows."""
+    scale = where(hypot(x, y) == inf, 0.5, 1.0)
+    return top * scale / hypot(x * scale, y * scale)
 
 
 direction = _op("direction", _direction, _direction_rule, arity=2)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from .arithmetic import comparing_numbers
 from .engine import Value, constant
 from .op import Op, Rule, is_real, real
 
@@ -65,6 +66,7 @@ class Primitive(Op):
             return [math.nan] * count
 
     def _on_values(self, rule: Rule, inputs: Sequence[Any], count: int) -> Sequence[Any]:
+        outside = comparing_numbers.set(True)  # a rule is written for numbers: `x == out`
         try:
             results = rule(*[x if isinstance(x, Value) else constant(x) for x in inputs])
         except (TypeError, AttributeError) as error:
@@ -74,6 +76,8 @@ class Primitive(Op):
                 "does not take Values. To nest, compile or pickle it, write them with operators "
                 f"and micrograd's functions. The rule failed with:\n{error}"
             ) from error
+        finally:
+            comparing_numbers.reset(outside)
         return [float(r) if is_real(r) else r for r in self._counted(results, count)]
 
     def _counted(self, results: Any, count: int) -> Sequence[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from . import graph, ops, sweeps, trees
 from .arithmetic import comparing_numbers
+from .copying import differentiating_since
 from .engine import Value
 
 
@@ -38,9 +39,11 @@ class Recording:
         self.ready = graph.now()
 
         outside = comparing_numbers.set(True)
+        earlier = differentiating_since.set(differentiating_since.get(self.began))
         try:
             self.result = f(*inner, **kwargs)
         finally:
+            differentiating_since.reset(earlier)
             comparing_numbers.reset(outside)
         self.outputs, self.form = trees.flatten(self.result, "The result of the function")
         self.nodes: list[Value] = []

@@ -132,7 +132,7 @@ def _links(node: Value, cache: SlopeCache) -> list[tuple[Value, Any, Any]]:
 def _as_it_was(node: Value, number: float) -> Any:
     if node._born == graph.ALWAYS:
         return number
-    if node._data is number or node._data == number or number != number:
+    if node._data == number or (number != number and node._data != node._data):
         return node
     past = ops.identity(node)
     past._data = past._x = past._y = number

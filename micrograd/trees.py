@@ -9,7 +9,7 @@ from math import prod
 from typing import Any
 
 from .engine import Value
-from .op import is_real, real
+from .op import advice, is_real, real
 
 # A form is None for one number, or (kind, detail): (list, forms), (tuple, forms), a named tuple's
 # (class, forms), (dict, ((key, form), ...)) or (ARRAY, shape). Equal forms mean equal shapes.
@@ -36,7 +36,7 @@ def _collect(tree: Any, leaves: list[Any], what: str) -> Form:
     if isinstance(tree, dict):
         return dict, tuple((k, _collect(x, leaves, f"{what}[{k!r}]")) for k, x in tree.items())
     if hasattr(tree, "__array__") and not isinstance(tree, (str, bytes, complex)):
-        array = sys.modules["numpy"].asarray(tree)
+        array = as_array(tree)
         if array.dtype.kind in "biuf":
             leaves += array.astype(float).ravel().tolist()
         elif array.dtype.kind == "O" and not array.ndim:
@@ -45,15 +45,19 @@ def _collect(tree: Any, leaves: list[Any], what: str) -> Form:
             for i, x in enumerate(array.ravel().tolist()):
                 leaves.append(x if isinstance(x, Value) else real(x, f"{what}[{i}]"))
         return ARRAY, array.shape
-    fix = {
-        str: "Convert text with float() first.",
-        complex: "Pass the real and imaginary parts as two numbers.",
-        type(None): "Is a return statement or a value missing?",
-    }
+    fix = "Make it a list." if isinstance(tree, Iterable) and not isinstance(tree, str) else ""
     raise TypeError(
         f"{what} is {type(tree).__name__} {tree!r:.40}, but must be a real number, or a list, "
-        f"tuple, dict or array of them. {next((v for k, v in fix.items() if isinstance(tree, k)), '')}"
+        f"tuple, dict or array of them. {fix or advice(tree)}"
     )
+
+
+def as_array(data: Any) -> Any:
+    """`data` as a plain NumPy array. A masked item becomes None, not the number under the mask."""
+    numpy = sys.modules["numpy"]
+    if hasattr(data, "filled") and data.mask.any():
+        return numpy.array(data.tolist(), dtype=object)
+    return numpy.asarray(data)
 
 
 def unflatten(form: Form, leaves: Iterable[Any]) -> Any:
@@ -117,7 +121,7 @@ def same_shape(a: Form, b: Form) -> bool:
 
 
 def reorder(leaves: list[Any], form: Form, wanted: Form) -> list[Any]:
-    """The leaves in the order of `wanted`, a form of the same shape whose dict keys may differ in order."""
+    """The leaves in the order of `wanted`: the same shape, but its dict keys may be reordered."""
     if form == wanted or not _has_dict(form):
         return leaves
     remaining = iter(leaves)
