@@ -12,6 +12,10 @@ from micrograd import Value, trees
 from micrograd.op import is_real, real
 
 
+class Refusal(ValueError):
+    """An error that already says where the fault is."""
+
+
 class Table:
     """Rows of one shape that hold finite numbers only, from lists, an array or a data frame."""
 
@@ -19,8 +23,10 @@ class Table:
         self.name = name
         self.columns = list(getattr(data, "columns", ()))
         self._array: Any = None
+        if hasattr(data, "toarray"):  # a sparse matrix
+            data = data.toarray()
         if hasattr(data, "__array__"):
-            data = self._try_array(sys.modules["numpy"].asarray(data))
+            data = self._try_array(trees.as_array(data))
         if self._array is None:
             if isinstance(data, (str, bytes, Mapping, set)) or not isinstance(data, Iterable):
                 raise TypeError(
@@ -64,7 +70,7 @@ class Table:
                     try:
                         check(number)
                     except (ValueError, IndexError) as error:
-                        raise ValueError(f"{self._place((i, j))}: {error}") from None
+                        raise Refusal(f"{self._place((i, j))}: {error}") from None
                     passed.add(number)
 
     def _try_array(self, array: Any) -> Any:
@@ -80,6 +86,8 @@ class Table:
             return item
         if isinstance(item, Value):
             item = item.data
+        elif hasattr(item, "tolist"):  # an array, a series or a tensor
+            item = item.tolist()
         if is_real(item):
             number = real(item, self.name)
             if math.isfinite(number):
@@ -91,7 +99,7 @@ class Table:
             )
         elif isinstance(item, Iterable) and not isinstance(item, (Mapping, set)):
             return [self._clean(x, (*place, j)) for j, x in enumerate(item)]
-        elif item is not None and type(item).__name__ not in ("NAType", "MaskedConstant"):
+        elif item is not None and type(item).__name__ != "NAType":
             raise TypeError(f"{self._place(place)} must be a real number, not {item!r:.40}")
         problem = "infinite" if is_real(item) and abs(number) == math.inf else "missing"
         raise ValueError(f"{self._place(place)} is {problem} ({item}). Fill it in or drop the row.")

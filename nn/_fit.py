@@ -1,4 +1,4 @@
-"""`fit` and `predict`: check what was asked, choose the eager or the compiled path, show progress."""
+"""`fit` and `predict`: check what was asked, and run it on the eager or the compiled path."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
-from micrograd import floats, plain
+from micrograd import floats, plain, trees
 from micrograd.extras import require
 
 from ._data import Table
 from ._initial import Seed, generator
-from ._layers import Embedding, Sequential, count
+from ._layers import MLP, Embedding, Layer, Neuron, Sequential, count
 from ._module import assign
 from ._optimizers import SGD, Adam, Optimizer
 from ._progress import Progress
@@ -56,7 +56,7 @@ def fit(
 
     - `batch_size=None` accumulates the gradient over all cases; 1 updates after each.
     - `reduction` is "mean" or "sum", over the cases of a batch.
-    - `callback(history)` runs after each epoch. It may change `optimizer.lr`, or return True to stop.
+    - `callback(history)` runs after each epoch. It may set `optimizer.lr`, or return True to stop.
     - `progress=None` shows a bar on a terminal or in a notebook only.
     - `compiled=None` runs native code if everything is built from this library's parts and the job
       is large enough. `compiled=True` promises that your own model and loss are pure functions.
@@ -142,10 +142,16 @@ def _choose(model: Any, passes: float, *others: Any) -> tuple[bool, str]:
 
 def _inputs(model: Any, X: Any) -> Table:
     table = Table(X, "X")
-    while type(model) is Sequential and model.layers:
-        model = model.layers[0]
-    if type(model) is Embedding:
-        table.check_each(lambda index: floats.position(index, len(model.vectors)))
+    first = model
+    while type(first) in (Sequential, MLP, Layer):
+        first = next(iter(first.neurons if type(first) is Layer else first.layers), None)
+    if type(first) is Embedding:
+        table.check_each(lambda index: floats.position(index, len(first.vectors)))
+    elif type(first) is Neuron and (width := trees.size(table.form)) != len(first.w):
+        raise ValueError(
+            f"X row 0 has {width} column(s), but the model takes {len(first.w)} input(s). "
+            "X has one row per case, so a single case is written [[x1, x2, ...]]."
+        )
     return table
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import random
 from collections.abc import Callable
@@ -21,7 +22,11 @@ def uniform(limit: float) -> Init:
     limit = real(limit, "The limit of uniform")
     if not 0 <= limit < math.inf:
         raise ValueError(f"The limit of uniform must be finite and not negative, not {limit}")
-    return lambda rng, fan_in: rng.uniform(-limit, limit)
+    return functools.partial(_uniform, limit)  # unlike a lambda, this pickles
+
+
+def _uniform(limit: float, rng: random.Random, fan_in: int) -> float:
+    return rng.uniform(-limit, limit)
 
 
 def scaled_limit(activation: object, fan_in: int) -> float:
@@ -31,7 +36,7 @@ def scaled_limit(activation: object, fan_in: int) -> float:
     return math.sqrt(3 * variance / max(fan_in, 1))
 
 
-def generator(seed: Seed) -> Any:
+def generator(seed: object) -> Any:
     """A generator for the seed. With none, the global one, so that `random.seed` has its effect."""
     if seed is None or seed is random:
         return random
@@ -39,4 +44,4 @@ def generator(seed: Seed) -> Any:
         return seed
     if not hasattr(seed, "__index__"):
         raise TypeError(f"seed must be a whole number or None, not {seed!r:.40}")
-    return random.Random(int(seed))
+    return random.Random(seed.__index__())

@@ -7,9 +7,11 @@ from typing import Any
 
 from micrograd import Value, ops, take
 from micrograd.engine import constant
+from micrograd.functions import flat_list
 from micrograd.op import TABLE, Op, is_real
 
 from ._initial import Init, Seed, generator, scaled_limit
+from ._losses import softmax
 from ._module import Module
 
 Activation = Callable[[Any], Any] | None
@@ -51,7 +53,10 @@ class Neuron(Module):
     def __call__(self, x: Any) -> Value:
         inputs = x if type(x) is list else _listed(x)
         if len(inputs) != len(self.w):
-            raise ValueError(f"{self!r} takes {len(self.w)} input(s), but got {len(inputs)}")
+            raise ValueError(
+                f"{self!r} takes {len(self.w)} input(s), but got {len(inputs)}. "
+                "A model takes one case at a time: for many, use nn.predict(model, X)."
+            )
         total_input = Value._apply(ops.weighted_sum, [self.b, *self.w, *inputs])
         if not self.nonlin:
             return total_input
@@ -75,7 +80,8 @@ class Layer(Module):
         self.neurons = [Neuron(nin, **options) for _ in range(count(nout, "nout"))]
 
     def __call__(self, x: Any) -> Any:
-        inputs = [constant(v) if type(v) is float else v for v in _listed(x)]
+        inputs = x if type(x) is list else _listed(x)
+        inputs = [constant(v) if type(v) is float else v for v in inputs]
         outputs = [neuron(inputs) for neuron in self.neurons]
         return outputs[0] if len(outputs) == 1 else outputs
 
@@ -133,11 +139,11 @@ class MLP(Module):
 
 
 class Sequential(Module):
-    """Modules or functions, each fed the last one's output. An op such as `tanh` acts on each item."""
+    """Modules or functions, each fed the last one's output. An op, like `tanh`, acts itemwise."""
 
     def __init__(self, *layers: Any) -> None:
         listed = len(layers) == 1 and isinstance(layers[0], (list, tuple))
-        self.layers = list(layers[0] if listed else layers)
+        self.layers = [_as_op(layer) for layer in (layers[0] if listed else layers)]
         for i, layer in enumerate(self.layers):
             if not callable(layer) or isinstance(layer, type):
                 raise TypeError(f"Step {i} of Sequential must be a module or a function: {layer!r}")
@@ -153,7 +159,7 @@ class Sequential(Module):
 
 
 class Embedding(Module):
-    """A learned vector for each of `count` items. A list of indices gives their vectors end to end."""
+    """A learned vector for each of `count` items. Several indices give their vectors end to end."""
 
     def __init__(
         self, count: int, width: int, *, init: Init | None = None, seed: Seed = None
@@ -189,11 +195,7 @@ _count = count  # Embedding's own argument is called count
 
 def _listed(x: Any) -> list[Any]:
     """The inputs as a list. A lone number is one input, as from a layer of width 1."""
-    if isinstance(x, Value) or is_real(x):
-        return [x]
-    if isinstance(x, (str, dict)) or not isinstance(x, Iterable):
-        raise TypeError(f"The input must be a list of numbers or Values, not {x!r:.60}")
-    return list(x)
+    return [x] if isinstance(x, Value) or is_real(x) else flat_list(x, "A model")
 
 
 def _activation(function: Any) -> Activation:
@@ -201,10 +203,18 @@ def _activation(function: Any) -> Activation:
         return None
     if not callable(function):
         raise TypeError(f"An activation is a function, such as micrograd.tanh, not {function!r}")
-    name = getattr(function, "__name__", "")
-    if getattr(function, "__qualname__", "") == f"Arithmetic.{name}":
-        return TABLE[name]  # Value.tanh is micrograd.tanh
-    return function  # type: ignore[no-any-return]
+    if function is softmax:
+        raise TypeError(
+            "An activation sees one neuron, but softmax needs them all. Leave the output linear "
+            "and train with cross_entropy, then apply softmax to the predictions."
+        )
+    return _as_op(function)  # type: ignore[no-any-return]
+
+
+def _as_op(function: Any) -> Any:
+    """`Value.tanh` is `micrograd.tanh`, and so on."""
+    kind, _, name = getattr(function, "__qualname__", "").partition(".")
+    return TABLE.get(name, function) if kind == "Arithmetic" else function
 
 
 def _draw(init: Any, rng: Any, fan_in: int) -> Any:

@@ -1,11 +1,12 @@
-"""How wrong one case is: `loss(output, target)`. Each is only a formula; the engine finds its slope."""
+"""How wrong one case is: `loss(output, target)`. Each is a formula; the engine finds its slope."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from micrograd import Value, dot, exp, logsumexp, ops, relu, softplus, take, total, where
+from micrograd import dot, exp, logsumexp, ops, relu, softplus, take, total, trees, where
+from micrograd.functions import flat_list
 from micrograd.op import is_real
 
 
@@ -51,7 +52,7 @@ def cross_entropy(output: Any, target: Any) -> Any:
 
 def softmax(logits: Iterable[Any]) -> list[Any]:
     """Probabilities in proportion to exp(logit)."""
-    logits = items(logits)
+    logits = flat_list(logits, "softmax")
     top = ops.peak(*logits)
     terms = [exp(logit - top) for logit in logits]
     whole = total(terms)
@@ -77,9 +78,9 @@ def check_share(target: Any) -> Any:
 
 def items(x: Any) -> list[Any]:
     """One number, or nested sequences of them, as a flat list."""
-    if isinstance(x, Value) or not isinstance(x, Iterable) or isinstance(x, str) or is_real(x):
-        return [x]
-    return [v for part in x for v in ((part,) if type(part) in (float, Value) else items(part))]
+    if isinstance(x, Mapping):  # two dicts could list their keys in different orders
+        raise TypeError("A loss takes a number or a list, not a dict. Pick its items out by key.")
+    return trees.flatten(x, "The output or target of a loss")[0]
 
 
 def _pairs(output: Any, target: Any) -> list[tuple[Any, Any]]:
@@ -89,7 +90,7 @@ def _pairs(output: Any, target: Any) -> list[tuple[Any, Any]]:
             f"The model gives {len(outputs)} output(s), but the target has {len(targets)}. "
             "Give one target per output, or use cross_entropy for class indices."
         )
-    return [(y, float(d) if is_real(d) else d) for y, d in zip(outputs, targets, strict=True)]
+    return list(zip(outputs, targets, strict=True))
 
 
 def _sum(terms: list[Any]) -> Any:

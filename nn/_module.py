@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,8 +15,17 @@ from micrograd.op import real
 _listing: ContextVar[frozenset[int]] = ContextVar("listing", default=frozenset())
 
 
+@contextmanager
+def _listing_of(module: Module) -> Iterator[None]:
+    outside = _listing.set(_listing.get() | {id(module)})
+    try:
+        yield
+    finally:
+        _listing.reset(outside)
+
+
 class Module:
-    """The base of every model. Subclass it, keep Values and Modules in attributes, define `__call__`."""
+    """The base of every model. Keep Values and Modules in attributes, and define `__call__`."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -25,16 +35,13 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not hasattr(self, "forward"):
             raise TypeError(f"{type(self).__name__} needs a method: def __call__(self, x): ...")
-        return _noting(type(self).forward)(self, *args, **kwargs)  # type: ignore[attr-defined]
+        return _noting(type(self).forward)(self, *args, **kwargs)
 
     def parameters(self) -> list[Value]:
         """Every leaf Value in this module and the modules inside it, each once."""
         found: dict[Value, None] = {}
-        outside = _listing.set(_listing.get() | {id(self)})
-        try:
+        with _listing_of(self):
             _gather(vars(self).values(), found, set(_listing.get()))
-        finally:
-            _listing.reset(outside)
         return list(found)
 
     def named_parameters(self) -> list[tuple[str, Value]]:
@@ -55,6 +62,8 @@ class Module:
 
     def load_state_dict(self, state: Mapping[str, float]) -> None:
         """Set every weight from `state`. If anything is wrong with it, set none."""
+        if not isinstance(state, Mapping):
+            raise TypeError("load_state_dict takes a state_dict(). For a file, use nn.load.")
         weights = dict(self.named_parameters())
         if weights.keys() != state.keys():
             missing = [name for name in weights if name not in state]
@@ -71,7 +80,7 @@ class Module:
 
 
 def assign(
-    weights: Sequence[Value], numbers: Iterable[float], then: Callable[[], None] | None = None
+    weights: Sequence[Value], numbers: Sequence[float], then: Callable[[], None] | None = None
 ) -> None:
     """Set the weights and call `then`, all or nothing: Ctrl-C cannot leave it half done."""
 
@@ -104,11 +113,12 @@ def parts(thing: Any) -> Iterable[tuple[Any, Any]]:
 def _gather(things: Iterable[Any], found: dict[Value, None], seen: set[int]) -> None:
     for thing in things:
         if isinstance(thing, Value):
-            if thing._rule is None:
+            if thing._rule is None and thing._born != graph.ALWAYS:  # a leaf, but no constant
                 found[thing] = None
         elif id(thing) not in seen:
             if isinstance(thing, Module) and type(thing).parameters is not Module.parameters:
-                found.update(dict.fromkeys(thing.parameters()))
+                with _listing_of(thing):
+                    found.update(dict.fromkeys(thing.parameters()))
             elif isinstance(thing, (Module, dict)):  # only through these can a path lead back
                 seen.add(id(thing))
                 _gather([item for _, item in parts(thing)], found, seen)

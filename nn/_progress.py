@@ -10,7 +10,7 @@ LONG_RUN = 10.0  # seconds; a run that will take longer is worth a word of advic
 
 
 class Progress:
-    """Shows epochs done and the latest loss. With `wanted=None`, on a terminal or in a notebook only."""
+    """Shows epochs done and the latest loss. `wanted=None` means on a terminal or in a notebook."""
 
     def __init__(self, epochs: int, losses: list[float], wanted: bool | None, advice: str) -> None:
         self.epochs, self.losses, self.advice = epochs, losses, advice

@@ -16,13 +16,20 @@ Path = str | os.PathLike[str]
 
 
 def save(model: Module, path: Path) -> None:
-    """Write the model's weights to `path`, bit for bit. If that fails, an earlier file stays whole."""
+    """Write the model's weights to `path`, bit for bit. On failure, an earlier file stays whole."""
     import json
 
     _check_call("save", model, path)
     weights = {k: x if math.isfinite(x) else str(x) for k, x in model.state_dict().items()}
+    if not weights:
+        raise ValueError(
+            f"{type(model).__name__} has no weights to save. Keep each as a leaf, Value(number), "
+            "in an attribute, list, tuple or dict, and update it by setting its .data."
+        )
     text = json.dumps({"format": FORMAT, "version": VERSION, "weights": weights}, indent=1)
     target = os.path.realpath(path)  # through a link, not over it
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise OSError(f"Cannot save: {os.fspath(path)} is a folder or a device. Name a file.")
     draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "x", encoding="utf-8") as file:
@@ -42,7 +49,7 @@ def save(model: Module, path: Path) -> None:
 
 
 def load(model: Module, path: Path) -> None:
-    """Set the model's weights from a file that `save` wrote. If that fails, the model is unchanged."""
+    """Set the model's weights from a file that `save` wrote. On failure, the model is unchanged."""
     import json
 
     _check_call("load", model, path)

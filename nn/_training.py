@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from micrograd import Value, floats
+from micrograd import Value, floats, graph, ops
 from micrograd.nonfinite import diagnose
 from micrograd.op import is_real
 
 from . import _losses
-from ._data import Table
+from ._data import Refusal, Table
 from ._optimizers import Optimizer
 
 
@@ -51,20 +51,18 @@ class Job:
 
     def _check_targets(self, output: Any) -> None:
         loss = getattr(self.loss, "func", self.loss)
-        outputs = _losses.items(output)
-        if loss in (_losses.cross_entropy, _losses.binary_cross_entropy) and all(
-            getattr(y, "_op", "") == "sigmoid" for y in outputs
-        ):
-            raise ValueError(
-                f"{loss.__name__} takes logits, but the model ends in a sigmoid, which would be "
-                "applied twice. Leave the output linear, and apply sigmoid to predictions."
+        takes_logits = loss in (_losses.cross_entropy, _losses.binary_cross_entropy)
+        if takes_logits and (squash := _squashed_by(_losses.items(output))):
+            raise Refusal(
+                f"{loss.__name__} takes logits, but the model ends in a {squash}, which the loss "
+                f"would squash again. Leave the output linear, and apply {squash} to predictions."
             )
         if loss is _losses.hinge:
             self.Y.check_each(_losses.check_sign)
         elif loss is _losses.binary_cross_entropy:
             self.Y.check_each(_losses.check_share)
-        elif loss is _losses.cross_entropy and len(outputs) > 1:
-            self.Y.check_each(lambda index: floats.position(index, len(outputs)))
+        elif loss is _losses.cross_entropy and (classes := len(_losses.items(output))) > 1:
+            self.Y.check_each(lambda index: floats.position(index, classes))
 
     def order(self, epoch: int) -> Sequence[int]:
         """The order of the cases in an epoch."""
@@ -91,13 +89,21 @@ class Job:
 ROW_BITS = 2**32 - 1
 
 
+def _squashed_by(outputs: list[Any]) -> str | None:
+    """The function that has already made probabilities of these outputs, if any."""
+    rules = {getattr(y, "_rule", None) for y in outputs}
+    if rules == {ops.divide} and all(graph.inputs(y)[0]._rule is ops.exp for y in outputs):
+        return "softmax"
+    return "sigmoid" if rules == {ops.sigmoid} else None
+
+
 @contextmanager
 def naming_row(row: int) -> Iterator[None]:
     """Say which case a model or a loss refused."""
     try:
         yield
     except (ValueError, IndexError) as error:
-        if type(error) not in (ValueError, IndexError) or str(error).startswith(("X row", "Y row")):
+        if type(error) not in (ValueError, IndexError):
             raise
         raise BadRow(f"X row {row}: {error}") from error
 
