@@ -13,11 +13,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
-from . import graph, ops
+from . import engine, graph, ops
 from .arithmetic import comparing_numbers
 from .engine import Value
 from .op import Op, is_real
 from .source import user_line
+
+
+MOST_NODES = 3_000_000
+"""A larger graph would take minutes and gigabytes to compile."""
 
 
 class TraceError(TypeError):
@@ -27,6 +31,14 @@ class TraceError(TypeError):
 def refuse(what: str, fix: str) -> NoReturn:
     line = user_line()
     raise TraceError(f"Cannot compile: {what}." + (f"\n  {line}\n" if line else " ") + fix)
+
+
+def check_size(nodes: float) -> None:
+    if nodes > MOST_NODES:
+        refuse(
+            f"the graph has more than {MOST_NODES:,} nodes",
+            "Compile one case or one stretch of the loop, and repeat it with map, fit or a loop.",
+        )
 
 
 _BRANCH_FIX = (
@@ -75,6 +87,8 @@ class Trace:
 
     def __init__(self) -> None:
         self.began = graph.now()
+        self.size = 0
+        self.positions: list[Value] = []  # indices to check, even if what they pick is not used
         self._fixed: set[Value] = set()
         self._varying: set[Value] = set()
 
@@ -121,11 +135,28 @@ def _not_an_index(self: Value) -> NoReturn:
     raise TypeError("'Value' object cannot be interpreted as an integer")
 
 
+def _counted_now() -> int:
+    if trace := _active.get():
+        trace.size += 1
+        if trace.size > MOST_NODES:
+            check_size(trace.size)
+    return graph.now()
+
+
 def _guards() -> dict[str, Any]:
-    data, grad, detach = vars(Value)["data"], vars(Value)["grad"], Value.detach
+    data, grad, detach, apply = vars(Value)["data"], vars(Value)["grad"], Value.detach, Value._apply
+
+    def noting_positions(op: Op, inputs: Any) -> Value:
+        node = apply(op, inputs)
+        if op is ops.position and (trace := _active.get()):
+            trace.positions.append(node)
+        return node
+
     frozen = "which would freeze its present number"
+    as_number = f"this makes a plain number of a Value, {frozen}"
     use_grad = "Differentiate with micrograd.grad or value_and_grad, and compile that."
     return {
+        "_apply": staticmethod(noting_positions),
         "data": property(
             _guard(data.fget, f"this reads .data of an input or weight, {frozen}", _NUMBER_FIX),
             _guard(data.fset, "this sets .data", "Return the new number instead."),
@@ -136,10 +167,11 @@ def _guards() -> dict[str, Any]:
         "__bool__": _guard(
             Value.__bool__, "Python branches here on a number that can change", _BRANCH_FIX
         ),
-        "__float__": _guard(
-            Value.__float__, f"this makes a float of a Value, {frozen}", _NUMBER_FIX
-        ),
-        "__index__": _guard(_not_an_index, f"this makes an int of a Value, {frozen}", _NUMBER_FIX),
+        "__index__": _guard(_not_an_index, as_number, _NUMBER_FIX),
+        **{
+            name: _guard(getattr(Value, name), as_number, _NUMBER_FIX)
+            for name in ("__float__", "__int__", "__round__", "__floor__", "__ceil__", "__trunc__")
+        },
         "__lt__": _comparison(Value.__lt__, ops.less),
         "__le__": _comparison(Value.__le__, ops.less_equal),
         "__gt__": _comparison(Value.__gt__, ops.less, swap=True),
@@ -163,12 +195,14 @@ class _Guards:
                 _Guards.replaced = {name: vars(Value).get(name) for name in guards}
                 for name, guard in guards.items():
                     setattr(Value, name, guard)
+                vars(engine)["now"] = _counted_now
             _Guards.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             _Guards.users -= 1
             if not _Guards.users:
+                vars(engine)["now"] = graph.now
                 for name, original in _Guards.replaced.items():
                     setattr(Value, name, original) if original else delattr(Value, name)
 
@@ -184,10 +218,6 @@ def tracing() -> Iterator[Trace]:
         finally:
             comparing_numbers.reset(numbers)
             _active.reset(outer)
-
-
-def is_tracing() -> bool:
-    return _active.get() is not None
 
 
 class Formula:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import pickle
 import random
 import sys
 from collections import deque
@@ -60,6 +61,9 @@ def watching(**watched: Any) -> Iterator[None]:
     """Raise TraceError if the block changes the watched objects or draws random numbers."""
     from micrograd.tracing import TraceError
 
+    if is_ours(*watched.values()):
+        yield
+        return
     dice, before = _dice(), _snapshot(watched)
     yield
     fix = "A compiled run would repeat one trace for every case. Pass compiled=False"
@@ -81,7 +85,7 @@ def watching(**watched: Any) -> Iterator[None]:
 def _dice() -> dict[str, Any]:
     import numpy.random
 
-    states = {"random": random.getstate(), "numpy.random": _state_of(numpy.random)}
+    states = {"random": random.getstate(), "numpy.random": pickle.dumps(numpy.random.get_state())}
     if "torch" in sys.modules:
         states["torch"] = _state_of(sys.modules["torch"].get_rng_state().numpy())
     return states
@@ -109,16 +113,12 @@ def _snapshot(watched: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
 
 
 def _state_of(thing: Any) -> Any:
-    import pickle
-
     if isinstance(thing, (int, float, str)):
         return repr(thing)
     if isinstance(thing, random.Random):
         return thing.getstate()
-    if hasattr(thing, "bit_generator"):
-        return pickle.dumps(thing.bit_generator.state)
-    if getattr(thing, "__name__", type(thing).__module__).startswith("numpy.random"):
-        return pickle.dumps(thing.get_state()) if hasattr(thing, "get_state") else id(thing)
-    if hasattr(thing, "tobytes"):
+    if type(thing).__module__.startswith("numpy.random"):
+        return pickle.dumps(thing)
+    if hasattr(type(thing), "tobytes"):
         return thing.tobytes()
     return type(thing) if isinstance(thing, (list, tuple, dict)) else id(thing)

@@ -1,0 +1,31 @@
+"""Compile scalar code to native SIMD. Users write scalars; the compiler finds the loops.
+
+trace.py       run the function once, and copy its graph into flat lists (flat.py)
+simplify.py    recover sums of products, and drop the gates that cannot matter
+schedule.py    group alike nodes into steps: maps, sums, matrix products, straight runs
+layout.py      give each node an address, and turn the steps into a tape of kernel calls
+kernels.py     the LLVM code of each kind of step (written with ir.py and maths.py)
+tape.py        the native loop that plays a tape, on several threads where that pays
+native.py      hand the code to LLVM
+program.py     `compile` and `Program`, with entry.py for quick calls and mapping.py for `map`
+descent.py     whole epochs of gradient descent in one native call
+"""
+
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["Program", "compile"]
+
+if TYPE_CHECKING:
+    from .program import Program, compile
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ..extras import require
+
+        for module in ("numpy", "llvmlite"):
+            require(module, "fast", "Compiling")
+        from . import program
+
+        return getattr(program, name)

@@ -1,0 +1,182 @@
+"""`compile`, and the `Program` that it returns."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import trees
+from ..engine import Value
+from ..tracing import check_size, tracing
+from . import columns, entry
+from .mapping import Mapper
+from .single import Single
+from .trace import Captured, capture
+
+
+def compile(f: Callable[..., Any], *examples: Any) -> Program:
+    """Trace `f` once on the examples, and turn what it did into native code.
+
+    >>> from micrograd import value_and_grad
+    >>> program = compile(value_and_grad(lambda x: x**3), 1.0)
+    >>> program(2.0)
+    (8.0, 12.0)
+
+    Values that `f` closes over, such as weights, are read at every call. Plain numbers are fixed.
+    """
+    if not callable(f):
+        raise TypeError(f"compile takes a function and then example arguments, not {f!r:.60}")
+    program = Program(*trace(f, examples))
+    program._prepare()
+    return program
+
+
+def trace(
+    f: Callable[..., Any], examples: Sequence[Any]
+) -> tuple[Captured, trees.Form, trees.Form]:
+    """The graph of `f`, and the forms of its arguments and its result."""
+    check_size(sum(getattr(example, "size", 0) for example in examples))
+    flat = [columns.numbers(example, f"Example {i}") for i, example in enumerate(examples)]
+    form = (tuple, tuple(part for _, part in flat))
+    variables = [Value(x) for numbers, _ in flat for x in numbers]
+    with tracing() as traced:
+        result = f(*trees.unflatten(form, variables))
+    results, result_form = trees.flatten(result, "The result of the function")
+    return capture(traced, variables, results), form, result_form
+
+
+class Program:
+    """A compiled function. Call it like the original, or `map` it over many rows."""
+
+    # As a slot, __call__ is each program's own native function, with no Python frame on the way.
+    __slots__ = ("__call__", "__weakref__", "_code")
+    __call__: Callable[..., Any]
+
+    def __init__(self, captured: Captured, form: trees.Form, result_form: trees.Form) -> None:
+        self.__call__ = self._code = _Code(captured, form, result_form)
+
+    def _prepare(self) -> Program:
+        single = self._code.single(exact=False)
+        if single.has_entry:
+            address, memory = single.native.address("entry"), single.layout.memory()
+            self.__call__ = entry.builtin(address, self._code, memory, single.ints)
+        return self
+
+    def map(self, *args: Any, shared: int | Sequence[int] = ()) -> Any:
+        """Call the program once for each row of the arguments. Results are arrays, a row per call.
+
+        The arguments numbered in `shared` are given once, and are the same for every row.
+        """
+        return self._code.map(args, shared)
+
+    def __reduce__(self) -> Any:
+        # Machine code is not portable, so the other side compiles the graph again.
+        return _revive, (self._code.captured, self._code.form, self._code.result_form)
+
+    def __repr__(self) -> str:
+        takes = ", ".join(map(trees.describe, self._code.form[1]))
+        return f"<Program ({takes}) -> {trees.describe(self._code.result_form)}>"
+
+
+def _revive(captured: Captured, form: trees.Form, result_form: trees.Form) -> Program:
+    return Program(captured, form, result_form)._prepare()
+
+
+class _Code:
+    """A program's graph and the native code made from it, each kind when it is first needed."""
+
+    def __init__(self, captured: Captured, form: trees.Form, result_form: trees.Form) -> None:
+        self.captured, self.form, self.result_form = captured, form, result_form
+        self.graph, self.outside, self.checked = captured
+        self.build = columns.builder(result_form)
+        self._singles: dict[bool, Single] = {}
+        self._mappers: dict[tuple[frozenset[int], bool], Mapper] = {}
+
+    def single(self, exact: bool) -> Single:
+        if exact not in self._singles:
+            forms = None if exact or self.outside else (self.form, self.result_form)
+            self._singles.setdefault(exact, Single(self.graph, exact, forms, self.checked))
+        return self._singles[exact]
+
+    def __call__(self, *args: Any) -> Any:
+        self._check_count(args)
+        parts = list(map(columns.matching, args, self.form[1], range(len(args))))
+        if self.outside:
+            parts.append([v._data for v in self.outside])
+        inputs = parts[0] if len(parts) == 1 else np.concatenate(parts or [[]])
+        single = self.single(exact=False)
+        results = single(inputs)
+        if single.hopeful and np.isnan(results).any():
+            results = self.single(exact=True)(inputs)
+        if self.checked and results[-1]:
+            self.graph.evaluate([float(x) for x in inputs])  # raises, naming the index
+        return self.build(results)
+
+    def map(self, args: Sequence[Any], shared: Any) -> Any:
+        self._check_count(args)
+        forms = self.form[1]
+        listed = shared if isinstance(shared, (list, tuple, set, range)) else [shared]
+        if not all(hasattr(i, "__index__") and -len(args) <= i < len(args) for i in listed):
+            raise ValueError(f"shared={shared!r} must number arguments, from 0 to {len(args) - 1}")
+        fixed = frozenset(i % len(args) for i in listed)
+
+        arrays, nodes, same, start = [], [], [], 0
+        for i, (arg, form) in enumerate(zip(args, forms, strict=True)):
+            if i in fixed:
+                same += list(columns.matching(arg, form, i))
+                start += trees.size(form)
+                continue
+            for array in columns.by_rows(arg, form, f"Argument {i}"):
+                arrays.append(array)
+                nodes.append(self.graph.inputs[start : start + array.shape[1]])
+                start += array.shape[1]
+        if not any(nodes):
+            raise ValueError(
+                "map needs an argument with a row per call, but all are shared or empty"
+            )
+        if len(counts := {len(array) for array in arrays}) > 1:
+            raise ValueError(
+                f"The arguments of map have {' and '.join(map(str, sorted(counts)))} rows. Give each "
+                "a row per call, or name those that are the same for all calls in shared=..."
+            )
+        same += [v._data for v in self.outside]
+
+        mapper = functools.partial(self._mapper, fixed, nodes)
+        results, has_nan = mapper(False)(arrays, same)
+        if has_nan and mapper(False).hopeful:
+            again = functools.reduce(np.logical_or, [np.isnan(r).any(axis=1) for r in results])
+            better, _ = mapper(True)([array[again] for array in arrays], same)
+            for result, rows in zip(results, better, strict=True):
+                result[again] = rows
+        if has_nan and self.checked and results[-1].any():
+            row = int(np.isnan(results[-1]).argmax())
+            known = {
+                n: float(x)
+                for ns, a in zip(nodes, arrays, strict=True)
+                for n, x in zip(ns, a[row], strict=True)
+            }
+            rest = iter(same)
+            try:
+                self.graph.evaluate(
+                    [known[n] if n in known else float(next(rest)) for n in self.graph.inputs]
+                )
+            except IndexError as error:
+                located = IndexError(f"Row {row}: {error}")
+                located.row = row  # type: ignore[attr-defined]
+                raise located from error
+        return columns.from_rows(self.result_form, iter(results))
+
+    def _mapper(self, fixed: frozenset[int], nodes: list[list[int]], exact: bool) -> Mapper:
+        if (fixed, exact) not in self._mappers:
+            widths = columns.widths(self.result_form) + [1] * self.checked
+            self._mappers[fixed, exact] = Mapper(self.graph, nodes, widths, exact)
+        return self._mappers[fixed, exact]
+
+    def _check_count(self, args: Sequence[Any]) -> None:
+        if len(args) != len(self.form[1]):
+            raise TypeError(
+                f"The program was compiled for {len(self.form[1])} argument(s), but got {len(args)}"
+            )

@@ -1,0 +1,59 @@
+"""Run a graph on one set of inputs. Here the vectors run along alike nodes, not along cases."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import trees
+from . import entry, native
+from .flat import Graph
+from .ir import Module
+from .layout import Layout
+from .schedule import Schedule
+from .simplify import simplify
+
+_QUICK = 100_000  # cycles. A longer call lets go of the interpreter's lock while it runs.
+
+
+class Single:
+    """Native code for `graph`, with a quick entry too if the `forms` of its arguments and result allow."""
+
+    def __init__(
+        self,
+        source: Graph,
+        exact: bool,
+        forms: tuple[trees.Form, trees.Form] | None = None,
+        checked: bool = False,
+    ) -> None:
+        graph, self.hopeful = simplify(source, exact)
+        self.layout = layout = Layout(Schedule(graph, ()), 1, native.target().registers)
+        self.outputs = layout.addresses(graph.outputs)
+        self.ints = layout.tape.array()
+        self.memories: list[tuple[NDArray[np.float64], int]] = []  # one for each call under way
+
+        module, end = Module(), len(layout.tape.ints)
+        layout.tape.shared = False
+        layout.tape.emit(module)
+        f = module.function("run", "void", "double*", "i32*", public=True)
+        f.call("play", "void", *f.arguments, 0, end, f.arguments[1])
+        self.has_entry = bool(forms and entry.suits(*forms) and layout.tape.work < _QUICK)
+        if forms and self.has_entry:
+            addresses = layout.addresses(graph.inputs).tolist(), self.outputs.tolist()
+            entry.emit(module, forms, addresses, end, self.hopeful or checked)
+        self.native = native.build(module)
+        self.run, self.tape_address = self.native.function("run", 2), self.ints.ctypes.data
+
+    def __call__(self, inputs: Sequence[float]) -> NDArray[np.float64]:
+        try:
+            memory, address = self.memories.pop()
+        except IndexError:
+            memory = self.layout.memory()
+            address = memory.ctypes.data
+        memory[: len(inputs)] = inputs  # with no lanes and no twins, the inputs come first
+        self.run(address, self.tape_address)
+        results = memory[self.outputs]
+        self.memories.append((memory, address))
+        return results

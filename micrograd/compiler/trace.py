@@ -1,0 +1,71 @@
+"""Stage 1: copy the graph that a traced function built into a flat one."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .. import graph as values
+from .. import ops
+from ..engine import Value
+from ..op import TABLE, Op
+from ..tracing import Formula, Trace
+from .flat import Graph
+
+# The formulas of these are written with other ops, as those of users' ops are, so they are traced too.
+_COMPOSITE = (ops.log_sum_exp, ops.direction, ops.one_minus_square)
+
+
+class Captured(NamedTuple):
+    graph: Graph
+    outside: list[Value]  # Values that the function closed over: the inputs after its arguments
+    checked: bool  # whether there is one more output at the end: nan for a bad index, or else 0
+
+
+def capture(trace: Trace, variables: Sequence[Value], results: Sequence[Any]) -> Captured:
+    """The flat graph from `variables` to `results`. Call it once the trace is over."""
+    flat = Graph()
+    place = {v: flat.input() for v in variables}
+    outside: list[Value] = []
+    formula = functools.cache(lambda op, n: Formula(lambda *xs: [op.forward(*xs)], n))
+    valid = flat.number(1.0)
+
+    def apply(op: Op, *args: int) -> int:
+        nonlocal valid
+        if op is ops.identity or op is ops.frozen:
+            return args[0]
+        if op.closure is not None:
+            op.forward()  # raises, naming the node
+        if TABLE.get(op.name) is not op or op in _COMPOSITE:
+            return formula(op, len(args)).run(args, apply, flat.number)[0]  # type: ignore[no-any-return]
+        node = flat.node(op.name, *args)
+        if op is ops.position and node not in flat.numbers and node not in positions:
+            positions.add(node)  # native code turns a bad index into 0, so then they differ
+            valid = flat.node("multiply", valid, flat.node("equal", node, args[0]))
+        return node
+
+    positions: set[int] = set()
+    plain = {op: op.name for op in TABLE.values()}
+    for op in (ops.identity, ops.frozen, ops.position, *_COMPOSITE):
+        del plain[op]
+
+    began, roots = trace.began, [v for v in results if isinstance(v, Value)]
+    at, make = place.__getitem__, flat.node
+    for v in values.walk([*roots, *trace.positions], stop=lambda v: v._born < began):
+        rule = v._rule
+        if rule is not None and v._born > began:
+            args = map(at, values.inputs(v))
+            place[v] = make(plain[rule], *args) if rule in plain else apply(rule, *args)
+        elif values.is_constant(v):
+            place[v] = flat.number(v._data)
+        elif v not in place:
+            place[v] = flat.input()
+            outside.append(v)
+
+    flat.outputs = [place[v] if isinstance(v, Value) else flat.number(v) for v in results]
+    if positions:
+        flat.outputs.append(flat.node("where", valid, flat.number(0.0), flat.number(math.nan)))
+    flat.prune()
+    return Captured(flat.copy(), outside, bool(positions))
