@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import TYPE_CHECKING
 
 from ..engine import Value
@@ -54,7 +55,7 @@ def expressions(
     """
     if (arity is not None and arity < 1) or max_ops < 1:
         raise ValueError(f"arity and max_ops must be 1 or more, not {arity} and {max_ops}")
-    steps = st.one_of([_steps(t) for t in (SMOOTH if smooth else SMOOTH + KINKED)])
+    steps = _steps(SMOOTH if smooth else SMOOTH + KINKED)
     arities = st.integers(1, 3) if arity is None else st.just(arity)
     drawn = st.tuples(arities, st.lists(steps, min_size=1, max_size=max_ops))
     return drawn.map(lambda parts: Expression.from_steps(*parts))
@@ -74,7 +75,9 @@ def networks(
     return st.builds(build, widths, layers)
 
 
-def _steps(template: str) -> st.SearchStrategy[Step]:
+@cache  # building strategies costs more than drawing from them
+def _steps(templates: tuple[str, ...]) -> st.SearchStrategy[Step]:
     node = st.integers(0, 7)
-    others = [node | st.integers(-12, 12).map(lambda n: n / 4)] * (operand_count(template) - 1)
-    return st.tuples(st.just(template), st.tuples(node, *others))
+    operand = node | st.integers(-12, 12).map(lambda n: n / 4)
+    operands = {t: st.tuples(node, *[operand] * (operand_count(t) - 1)) for t in templates}
+    return st.one_of([st.tuples(st.just(t), operands[t]) for t in templates])
