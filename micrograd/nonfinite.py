@@ -21,11 +21,13 @@ class Fault(NamedTuple):
     def __str__(self) -> str:
         node = self.node
         if node._rule is None:
-            name = f"the leaf {node.label!r}" if node.label else "an input"
+            name = f"the leaf {node.label!r:.60}" if node.label else "an input or weight"
             return f"{name} is {self.number}"
         numbers = graph.arguments(node)
         shown = ", ".join(f"{x:.6g}" for x in numbers[:6]) + (", ..." if len(numbers) > 6 else "")
-        call = f"{node._rule.name.replace('fixed_', '')}({shown})"
+        call = f"{node._rule.name.removeprefix('fixed_'):.60}({shown})"
+        if node.label:
+            call = f"{node.label!r:.60} = {call}"
         line: SourceLine | None = vars(node).get("_source_line")
         place = f" at {line}" if line else ""
         if self.backward:
@@ -49,7 +51,7 @@ def diagnose(root: Value) -> Fault | None:
     if not isfinite(graph.result(root)):
         return _origin(root, graph.result(root))
     nodes = graph.walk([root])
-    # A bad gradient matters only if it can get through to a leaf of the user's.
+    # A bad number matters only on the way to a leaf of the user's: x**2 has no slope in its 2.
     useful = {v for v in nodes if v._rule is None and not graph.is_constant(v)}
     links = {}
     for node in nodes:
@@ -57,14 +59,19 @@ def diagnose(root: Value) -> Fault | None:
         links[node] = [(v, slope) for v, slope in edges if v in useful]
         if links[node]:
             useful.add(node)
+
     grads = {root: 1.0}
     for node in reversed(nodes):
-        for v, slope in links[node] if node in grads else ():
+        if node not in grads:
+            continue
+        # A later op can hide a bad value, as in 1 / exp(1000). That comes before any bad slope.
+        for v, x in _bad_inputs(node):
+            if v in useful:
+                return _origin(v, x)
+        for v, slope in links[node]:
             grads[v] = grads.get(v, 0.0) + grads[node] * slope
             if not isfinite(grads[v]):
-                if all(map(isfinite, graph.arguments(node))):
-                    return Fault(node, True, grads[v])
-                return _origin(node, grads[v])
+                return Fault(node, True, grads[v])
     return None
 
 
@@ -73,14 +80,18 @@ def has_slopes(node: Value) -> bool:
     return node._rule is None or node._rule.closure is not _nothing
 
 
+def _bad_inputs(node: Value) -> list[tuple[Value, float]]:
+    """The inputs, behind open gates, that were not finite when the node was made."""
+    numbers = graph.arguments(node)
+    if node._rule is None or all(map(isfinite, numbers)):
+        return []
+    gates = node._rule.gates(*numbers) if node._rule.gates else [True] * len(numbers)
+    listened = zip(graph.inputs(node), numbers, gates, strict=True)
+    return [(v, x) for v, x, is_open in listened if is_open and not isfinite(x)]
+
+
 def _origin(node: Value, number: float) -> Fault:
-    """Follow a bad number back, through open gates, to the node that made it from good ones."""
-    while node._rule is not None:
-        numbers = graph.arguments(node)
-        gates = node._rule.gates(*numbers) if node._rule.gates else [True] * len(numbers)
-        listened = zip(graph.inputs(node), numbers, gates, strict=True)
-        bad = [(v, x) for v, x, is_open in listened if is_open and not isfinite(x)]
-        if not bad:
-            break
+    """Follow a bad number back to the node that made it from good ones."""
+    while bad := _bad_inputs(node):
         node, number = min(bad, key=lambda pair: (pair[1] == pair[1], pair[0]._born))  # nan first
     return Fault(node, False, number)

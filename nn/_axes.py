@@ -20,11 +20,10 @@ def matplotlib(module: str) -> Any:
 
 def axes(ax: Axes | None) -> Axes:
     """`ax`, or the Axes of a new figure."""
-    if ax is None:
-        ax = matplotlib("pyplot").subplots(layout="constrained")[1]
-    if not isinstance(ax, matplotlib("axes").Axes):
+    if ax is not None and not isinstance(ax, matplotlib("axes").Axes):
         raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
-    return ax
+    chosen: Axes = matplotlib("pyplot").subplots(layout="constrained")[1] if ax is None else ax
+    return chosen
 
 
 def literal(label: object) -> str:

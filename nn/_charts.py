@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 CLASS_COLOURS = [NEGATIVE, POSITIVE, "#009e73", "#cc79a7", "#5d3a9b", "#b8a800", "#7d8794"]
 MARKERS = "os^DvPX*<>"
-MAX_RESOLUTION, MAX_CLASSES, MAX_SQUARES = 1000, 50, 200_000
+MAX_RESOLUTION, MAX_SQUARES = 1000, 200_000
 
 
 def loss(history: Any, ax: Axes | None = None, *, label: object = None) -> Axes:
@@ -70,8 +70,7 @@ def decision_boundary(
         raise ValueError(f"X has {len(points)} rows but Y has {len(targets)}. Give one per case.")
     targets = targets[:, 0] if targets.shape[1] == 1 else targets.argmax(axis=1)
     classes = np.unique(targets)
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(f"Y must hold up to {MAX_CLASSES} classes, but has {len(classes)} values")
+    ranks = _ranks(classes.tolist(), np.size(predict(model, points[:1])))
 
     margin = 0.15 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
     xs, ys = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, resolution).T
@@ -80,9 +79,6 @@ def decision_boundary(
     if scores.shape[2] == 1:
         cut = _threshold(model, table.first) if threshold is None else threshold
         scores = np.concatenate([np.full_like(scores, cut), scores], axis=2)
-        ranks = [int(c > 0) for c in classes] if len(classes) == 1 else range(len(classes))
-    else:
-        ranks = [int(c) for c in classes]
 
     ax = axes(ax)
     for k in range(scores.shape[2]):
@@ -92,12 +88,24 @@ def decision_boundary(
             if (lead < 0).any():
                 ax.contour(xs, ys, lead, [0], colors=INK, linewidths=1)
     for k, target in zip(ranks, classes, strict=True):
-        look = {"color": _colour(k), "marker": MARKERS[k % len(MARKERS)], "edgecolors": "white"}
-        ax.scatter(*points[targets == target].T, label=f"{target:g}", zorder=3, **look)
+        x, y = points[targets == target].T
+        marker = MARKERS[k % len(MARKERS)]
+        ax.scatter(x, y, color=_colour(k), marker=marker, ec="white", label=f"{target:g}", zorder=3)
     across, up = [literal(name) for name in table.columns] or ["input 0", "input 1"]
     ax.set(xlabel=across, ylabel=up, xlim=(xs[0], xs[-1]), ylim=(ys[0], ys[-1]))
     ax.legend(title="target")
     return ax
+
+
+def _ranks(classes: list[float], outputs: int) -> list[int]:
+    """For each target in Y, the number of the region in which the model gives it."""
+    if outputs == 1:
+        if len(classes) > 2:
+            raise ValueError(f"One output tells two classes apart, but Y has {len(classes)} values")
+        return [0, 1] if len(classes) == 2 else [int(classes[0] > 0)]
+    if not set(classes) <= set(range(outputs)):
+        raise ValueError(f"With {outputs} outputs, Y must be class indices from 0 to {outputs - 1}")
+    return [int(c) for c in classes]
 
 
 def _colour(k: int) -> str:

@@ -56,6 +56,8 @@ def network(
     connections = _wiring(results, xs)
     ends = [source for result in results for source in _sources(result, set(xs))]
     captions = [(xs, names(labels, len(xs), "inputs"), -1)]
+    if outputs is None and len(ends) == 1:
+        outputs = ["output"]
     if outputs is not None:
         captions.append((ends, names(outputs, len(ends), "outputs"), 1))
 
@@ -64,14 +66,14 @@ def network(
     places = _places(xs, connections, brief)
     tallest = max(sum(p[0] == x for p in places.values()) for x in {p[0] for p in places.values()})
     numbered = len(connections) <= FEW_CONNECTIONS and tallest <= 8
-    diameter = min(34.0, 0.7 * ax.bbox.height * 72 / ax.figure.dpi / tallest)  # in points
+    diameter = min(34.0, 0.85 * ax.bbox.height * 72 / ax.figure.dpi / tallest)  # in points
     _draw_connections(ax, connections, places, numbered)
     fills = ["#e8ebef" if unit._rule is None else "white" for unit in places]
     across, up = zip(*places.values(), strict=True)
     ax.scatter(across, up, diameter**2, fills, edgecolors=INK, linewidths=1, zorder=3)
     for unit, place in places.items():
         if numbered and unit._rule is not None:
-            ax.text(*place, _short(graph.arguments(unit)[0]), ha="center", va="center", size=9)
+            ax.text(*place, _short(graph.arguments(unit)[0]), ha="center", va="center", size=8)
     for units, texts, side in captions:
         for unit, text in zip(units, texts, strict=True):
             offset, align = (side * (diameter / 2 + 4), 0), "right" if side < 0 else "left"
@@ -176,8 +178,8 @@ def _clear_spots(lines: list[tuple[Point, Point]]) -> list[Point]:
     def room(line: tuple[Point, Point], x: float) -> float:
         y = height(line, x)
         gaps = [abs(height(other, x) - y) for other in lines if other is not line]
-        gaps += [abs(b - y) - 0.04 for a, b in spots if abs(a - x) < 0.22]
-        return min([0.06, *gaps])
+        gaps += [abs(b - y) - 0.02 for a, b in spots if abs(a - x) < 0.22]
+        return min([0.04, *gaps])
 
     for line in lines:
         (x0, _), (x1, _) = line

@@ -1,4 +1,4 @@
-"""Plots of training runs and networks. Each draws on `ax`, or on a new figure, and returns the Axes."""
+"""Plots of training runs and networks. Each draws on `ax` or a new figure, and returns the Axes."""
 
 import sys
 

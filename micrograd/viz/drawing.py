@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ..engine import Value
-from . import dot
+from . import dot, style
 from .layout import Picture
 from .scene import LIMIT, Scene, at_depth, comfortable
-from .snapshot import Snapshot
+from .snapshot import CHANGED, Snapshot
 from .text import readable
 
 
@@ -26,8 +26,13 @@ def draw(root: Value, *, depth: int | None = None, rankdir: str = "LR") -> Pictu
     snapshot = Snapshot(root)
     if depth is None:
         *_, scene = comfortable(snapshot.nodes, snapshot.levels)
-    elif not (scene := at_depth(snapshot.nodes, depth)).fits(LIMIT):
-        raise ValueError(_too_large(scene, min(depth, snapshot.levels)))
+    elif excess := (scene := at_depth(snapshot.nodes, depth)).excess(LIMIT):
+        folds = min(depth, snapshot.levels)
+        shallower = f"depth={folds - 1} or " if folds else ""
+        raise ValueError(
+            f"depth={depth} would draw {excess}. Ask for {shallower}depth=None, which picks what "
+            "is legible, or use explore."
+        )
     picture = dot.picture(scene, rankdir)
     dot.add_caption(picture, notes(scene, snapshot))
     return picture
@@ -41,8 +46,12 @@ def notes(scene: Scene, snapshot: Snapshot) -> list[str]:
         said.append("Only the part near the result is shown. Gradients count the whole graph.")
     if any(box.copies > 1 for box in scene.boxes):
         said.append("Repeated work shares a box, which shows the range of its numbers.")
+    if any(
+        style.hue(g) == style.MIXED and style.largest(g) for g in map(style.gradients, scene.boxes)
+    ):
+        said.append("A grey box has gradients of both signs.")
     if any(node.changed for node in nodes):
-        said.append("Some data changed after it was used. Numbers are those of the forward pass.")
+        said.append(CHANGED)
     if any(node.other_passes for node in nodes):
         said.append("Some .grad holds other passes. The gradients shown are this graph's alone.")
     if any(node.opaque for node in nodes):
@@ -52,13 +61,3 @@ def notes(scene: Scene, snapshot: Snapshot) -> list[str]:
     if snapshot.fault:
         said.append(f"Not finite: {readable(snapshot.fault, 300)}")
     return said
-
-
-def _too_large(scene: Scene, depth: int) -> str:
-    boxes = len(scene.boxes)
-    size = f"{boxes:,} boxes" if boxes > LIMIT[0] else f"{len(scene.links):,} links"
-    shallower = f"depth={depth - 1}, or " if depth else ""
-    return (
-        f"depth={scene.depth} would draw {size}, and the limit is {LIMIT[0]:,} boxes and "
-        f"{LIMIT[1]:,} links. Ask for {shallower}depth=None to get what is legible, or use explore."
-    )

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from ..engine import Value
 from . import formula as f
 from .formula import Formula
-from .snapshot import Node, Snapshot
-from .symbolic import SHOWN_TERMS, Names, is_activation
+from .snapshot import CHANGED, Node, Snapshot
+from .symbolic import ONE, SHOWN_TERMS, Names, is_activation
 from .text import constant, counted, readable
 
 MAX_LINES = 12
@@ -99,7 +99,7 @@ class _Writer:
         self.names.name(self.root, "E")
         shown = [node for node in self.terms if node is not self.root]
         if self.wrt is self.root:
-            self.rows.append((self._gradient(self.wrt), f.numeral(1)))
+            self.rows.append((self._gradient(self.wrt), ONE))
         elif not self.terms[self.wrt]:
             self.rows.append((self._gradient(self.wrt), f.numeral(0)))
             self._say("Every path is cut: by a closed gate, or by an op that has no slope.")
@@ -155,18 +155,17 @@ class _Writer:
         end, scale = term[-1].reader, 1.0
         factors = [] if end is self.root else [(self._gradient(end), end.grad or 0.0)]
         for hop in reversed(term):
-            slopes = [self.names.slope(hop.reader, i) for i in hop.positions[:SHOWN_TERMS]]
-            formulas = [s if isinstance(s, Formula) else f.numeral(s) for s in slopes]
-            many = len(hop.positions)
-            if many > SHOWN_TERMS:
+            if (many := len(hop.positions)) > SHOWN_TERMS:
                 factors.append((f.words(f"(sum of {many:,} slopes)"), hop.slope))
-            elif not any(isinstance(slope, Formula) for slope in slopes):
-                scale *= hop.slope
-            elif len(set(formulas)) == 1:  # as for x * x, whose slope is x twice
-                scale *= many
-                factors.append((formulas[0], hop.slope / many))
-            else:
-                factors.append((f.add(formulas), hop.slope))
+                continue
+            slopes = [self.names.slope(hop.reader, i) for i in hop.positions]
+            coefficient, formula = sum(c for c, _ in slopes), slopes[0][1]
+            if any(other != formula for _, other in slopes):
+                parts = [f.multiply([f.numeral(c), s]) if c != 1 else s for c, s in slopes]
+                coefficient, formula = 1.0, f.add(parts)
+            scale *= coefficient  # so the ½ of a squared error meets the 2 of the square
+            if coefficient and formula != ONE:
+                factors.append((formula, hop.slope / coefficient))
         if scale != 1:
             factors.insert(end is not self.root, (f.numeral(scale, constant), scale))
         return f.multiply([s for s, _ in factors]), f.multiply([f.numeral(x) for _, x in factors])
@@ -179,14 +178,14 @@ class _Writer:
             meaning = [f.numeral(node.value)]
             if node.inputs:
                 meaning.insert(0, self.names.definition(node))
-            remarks = [node.path if node.owner else node.call and node.call.module.path]
+            remarks = [node.path if node.owner else node.call.module.path if node.call else ""]
             remarks += [node.changed and f"at forward time: {node.changed}", node.other_passes]
             parts = [f.joined(meaning, " = ", " = ")]
             if any(remarks):
                 parts.append(f.words(f"({'; '.join(filter(None, remarks))})"))
             self.rows.append((self.names.given[node], f.joined(parts, "   ", r" \quad ")))
         if any(node.changed for node in self.snapshot.nodes):
-            self._say("Some data changed after it was used. Numbers are those of the forward pass.")
+            self._say(CHANGED)
         if self.snapshot.fault:
             self._say(f"Not finite: {readable(self.snapshot.fault, 300)}")
 

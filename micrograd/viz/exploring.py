@@ -22,6 +22,9 @@ from .steps import ROWS, steps
 from .text import counted, readable
 from .views import View, views
 
+# Parts of Graphviz's SVG that a page can do without. It escapes < and " in labels, so none match.
+NEEDLESS = r'<!--.*?-->|<title>.*?</title>| font-family="[^"]*"'
+
 
 class Page:
     """An interactive page. It shows itself in notebooks, and needs no network and no server."""
@@ -35,7 +38,7 @@ class Page:
     @cached_property
     def html(self) -> str:
         """The whole page."""
-        svgs = to_svgs(self._sources)
+        svgs = [re.sub(NEEDLESS, "", svg) for svg in to_svgs(self._sources)]
         data = [{**view, "svg": svg} for view, svg in zip(self._views, svgs, strict=True)]
         # With no < in it, no label can end the script element that holds the data.
         parts = {"data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")}

@@ -20,7 +20,7 @@ class Box:
     calls: list[Call] = field(default_factory=list)
     owner: Module | None = None  # of a box of weights
     copies: int = 1  # how often the same work was done
-    text: dict[str, str] = field(default_factory=dict)  # kept by style.box_text
+    text: dict[str, str] | None = None  # kept by style.box_text
 
 
 Homes = dict[Node, Box]

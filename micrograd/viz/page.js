@@ -27,25 +27,28 @@ function tell(say, heads, rows = []) {
 function show(next) {
   view = next;
   $("sheet").innerHTML = view.svg; // written by Graphviz, which escapes its text
-  for (const title of $("sheet").querySelectorAll("title")) title.remove();
   view.boxes.forEach((box, i) => {
     const node = $(`b${i}`);
     node.querySelectorAll("text").forEach((text, line) => text.classList.add(box.lines[line]));
     node.classList.toggle("opens", box.opens !== null);
     node.style.pointerEvents = "all";
-    node.onclick = () => (box.opens === null ? choose(i) : show(views[box.opens]));
+    node.onclick = () => (box.opens === null ? choose(i) : enter(views[box.opens]));
     if (box.opens === null) return;
     node.setAttribute("tabindex", 0);
     node.onkeydown = (event) => event.key === "Enter" && node.onclick();
   });
-  const inner = [];
-  for (let v = view; v.parent !== null; v = views[v.parent]) inner.unshift(v);
-  const overviews = views.filter((v) => v.parent === null);
-  $("trail").replaceChildren(...overviews.map(crumb), ...inner.flatMap((v) => ["›", crumb(v)]));
+  const trail = view.parent === null ? views.filter((v) => v.parent === null).map(crumb) : [crumb(view)];
+  for (let v = views[view.parent]; v; v = views[v.parent]) trail.unshift(crumb(v), "›");
+  $("trail").replaceChildren(...trail);
   $("notes").textContent = view.notes;
   $("slider").max = view.steps.length;
   go(view.steps.length);
   fit(0.6);
+}
+
+function enter(inner) {
+  inner.parent = views.indexOf(view); // a neuron can be reached from more than one view
+  show(inner);
 }
 
 function crumb(target) {

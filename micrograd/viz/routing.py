@@ -20,8 +20,10 @@ def routing(
 ) -> tuple[Attributes, dict[Link, Attributes]]:
     """Attributes for the whole graph, and for each link."""
     straight = _is_layered(scene)
-    whole = {"splines": "line", "ranksep": "0.8"} if straight else {"ranksep": "0.3"}
-    if not framed and not straight:
+    whole = {"ranksep": "0.3"}
+    if straight:  # no order of neurons has fewer crossings, so leave them in their own
+        whole.update(splines="line", ranksep="0.8", remincross="false")
+    elif not framed:
         whole["ordering"] = "in"  # a above b in a − b
     fan_in = Counter(link.target for link in scene.links)
     routes: dict[Link, Attributes] = {}

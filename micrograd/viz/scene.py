@@ -6,14 +6,23 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from .folding import Box, add_leaves, fold, homes, join_sums, stack
 from .snapshot import Node
 
-# Sizes, as (boxes, links).
-COMFORTABLE = (60, 100)  # a network is folded until it is this small
-LEGIBLE = (100, 200)  # past this, only the part near the root is shown
-LIMIT = (1000, 1500)  # past this, even an explicit depth is refused: the layout takes too long
+
+class Size(NamedTuple):
+    boxes: int
+    links: int
+    columns: int
+    detours: int  # columns that links pass through without stopping: what makes Graphviz slow
+
+
+COMFORTABLE = Size(60, 100, 25, 200)  # a network is folded until it is this small
+LEGIBLE = Size(100, 200, 50, 800)  # past this, only the part near the root is shown
+ROOMY = Size(300, 400, 50, 800)  # the same for a box opened on a page, which can be panned
+LIMIT = Size(1000, 1500, 1000, 2500)  # past this, even an explicit depth is refused
 FEW_REPEATS = 12  # up to this many boxes, the cases of a batch are drawn side by side
 NEAR_BOXES, NEAR_STEPS, NEAR_INPUTS = 24, 7, 6  # what "near the root" means
 
@@ -46,8 +55,26 @@ class Scene:
                     links[key].edges.append((node, position))
         return list(links.values())
 
-    def fits(self, size: tuple[int, int]) -> bool:
-        return len(self.boxes) <= size[0] and len(self.links) <= size[1]
+    def _measures(self) -> Iterator[int]:
+        """The fields of a `Size`, cheapest first."""
+        yield len(self.boxes)
+        yield len(self.links)
+        order = {box: i for i, box in enumerate(self.boxes)}
+        column = dict.fromkeys(self.boxes, 0)  # counted back from the result
+        for link in sorted(self.links, key=lambda link: -order[link.target]):
+            column[link.source] = max(column[link.source], column[link.target] + 1)
+        yield max(column.values()) + 1
+        yield sum(column[link.source] - column[link.target] - 1 for link in self.links)
+
+    def excess(self, size: Size) -> str:
+        """The first way in which the scene is larger than `size`, in words, or nothing."""
+        for what, measure, most in zip(size._fields, self._measures(), size, strict=True):
+            if measure > most:
+                return f"{measure:,} {what}, and the limit is {most:,}"
+        return ""
+
+    def fits(self, size: Size) -> bool:
+        return not self.excess(size)
 
 
 def at_depth(nodes: Sequence[Node], depth: int) -> Scene:
@@ -57,7 +84,7 @@ def at_depth(nodes: Sequence[Node], depth: int) -> Scene:
         return Scene([Box("leaves", [*nodes], [*nodes])], depth)
     calls = {node.call for node in nodes if node.call}
     repeated = len({call.module for call in calls}) < len(calls)
-    if calls and len(boxes) > (FEW_REPEATS if repeated else COMFORTABLE[0]):
+    if calls and len(boxes) > (FEW_REPEATS if repeated else COMFORTABLE.boxes):
         boxes = stack(join_sums(boxes))
     return Scene(add_leaves(boxes, depth), depth)
 
@@ -74,9 +101,9 @@ def comfortable(nodes: Sequence[Node], levels: int) -> Iterator[Scene]:
         yield scene
 
 
-def legible(scene: Scene) -> Scene:
+def legible(scene: Scene, size: Size = LEGIBLE) -> Scene:
     """The scene, or if it is too large, the boxes nearest its end and one box for the rest."""
-    if scene.fits(LEGIBLE):
+    if scene.fits(size):
         return scene
     home = homes(scene.boxes)
 

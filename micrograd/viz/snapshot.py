@@ -17,6 +17,7 @@ from .modules import Call, CallTree, Module, as_python
 from .text import applied, constant, number, readable
 
 SMALL_DOT = 6  # a dot of up to this many terms is shown as its products and their sum
+CHANGED = "Some data changed after it was used. Numbers are those of the forward pass."
 SYMBOLS = {"*": "×", "-": "−"}
 
 
@@ -95,7 +96,7 @@ class Snapshot:
         if (value := node.source) is not None:
             self.of[value] = node
             if value.label:
-                node.name = readable(value.label)
+                node.name = readable(value.label).strip()
             if _differ(value._data, node.value):
                 node.changed = f"data is now {number(value._data)}"
         return node

@@ -78,7 +78,7 @@ def _passes(link: Link) -> str:
     source, target = (style.box_text(box)["title"] for box in (link.source, link.target))
     many = len(link.edges)
     along = f", along {counted(many, 'edge')}" if many > 1 else ""
-    return f"From [{target}] back to [{source}]{along}" + (
+    return f"From “{target}” back to “{source}”{along}" + (
         f". The last {ROWS}:" if many > ROWS else ":"
     )
 

@@ -109,5 +109,5 @@ def _heading(box: Box) -> tuple[str, str]:
     if len(box.nodes) > 1:
         return counted(len(box.nodes), kind), f"of {box.owner.name}" if box.owner else ""
     if node.inputs and node.call:
-        return node.name or node.call.module.name, "from outside"
+        return node.title, f"from {node.call.module.path}"
     return node.title, "" if node.title.startswith(kind) else kind

@@ -69,8 +69,8 @@ class Names:
     def _is_named(self, node: Node) -> bool:
         return bool(not node.inputs or node.name or node in self.given or self._has_line(node))
 
-    def slope(self, node: Node, position: int) -> Formula | float:
-        """d(node)/d(its input at `position`): a formula, or a number if it is always that."""
+    def slope(self, node: Node, position: int) -> tuple[float, Formula]:
+        """d(node)/d(its input at `position`), as a plain number times a formula."""
         assert node.source is not None and node.source._rule
         rule = node.source._rule
         stand_ins = [v.value if v.kind == "constant" else Value(v.value) for v in node.inputs]
@@ -80,11 +80,15 @@ class Names:
             slope = rule.partials(*stand_ins, out)[position]
         except (TypeError, ArithmeticError):  # its rule is for floats only, or it has none
             slope = None
-        if slope is not None and not isinstance(slope, Value):
-            return float(slope)
-        if slope is not None and _is_small(slope):
-            return self._write(slope, meant, node)
-        return f.derivative(self.name(node), self.name(node.inputs[position]))
+        if slope is None or (isinstance(slope, Value) and not _is_small(slope)):
+            return 1.0, f.derivative(self.name(node), self.name(node.inputs[position]))
+        if not isinstance(slope, Value):
+            return float(slope), ONE
+        if slope._rule is ops.multiply:
+            first, second = graph.inputs(slope)
+            if graph.is_constant(first) and first.data:
+                return first.data, self._write(second, meant, node)
+        return 1.0, self._write(slope, meant, node)
 
     def _write(self, value: Value, meant: dict[Value | float, Node], of: Node) -> Formula:
         if value._rule is None:

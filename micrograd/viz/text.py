@@ -23,7 +23,7 @@ def span(xs: Sequence[float]) -> str:
         return number(xs[0])
     if any(map(math.isnan, xs)):
         return "some nan"
-    return f"{number(min(xs), 3)} … {number(max(xs), 3)}"
+    return " … ".join(dict.fromkeys([number(min(xs), 3), number(max(xs), 3)]))
 
 
 def applied(op: str, operands: Sequence[str]) -> str:

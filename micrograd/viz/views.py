@@ -7,15 +7,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from . import style
 from .folding import Box
 from .modules import Call
-from .scene import Scene, at_depth, comfortable, legible
+from .scene import ROOMY, Scene, at_depth, comfortable, legible
 from .snapshot import Snapshot
 
 # What one page may hold. Each bound keeps one cost down: layout, file size, and our own work.
-MAX_BOXES, MAX_VIEWS, MAX_NODES = 2500, 150, 50_000
-ROOMY = (300, 400)  # boxes and links in an opened box: more than on paper, since a page can pan
+MAX_BOXES, MAX_VIEWS, MAX_NODES = 2500, 100, 50_000
 
 
 @dataclass(eq=False)
@@ -62,10 +60,8 @@ def _open(parent: View, box: Box, key: Call | Box) -> View:
     if isinstance(key, Box):
         return View(legible(at_depth(nodes, parent.scene.depth)), "earlier", parent)
     nodes = [node for node in nodes if node.call and key in node.call.lineage]
-    scene = at_depth(nodes, len(key.lineage))
-    view = View(
-        scene if scene.fits(ROOMY) else legible(scene), style.box_text(box)["title"], parent
-    )
+    scene = legible(at_depth(nodes, len(key.lineage)), ROOMY)
+    view = View(scene, key.module.name, parent)
     if box.copies > 1:
         view.note = (
             f"This is call {box.calls.index(key) + 1:,} of {box.copies:,}: the one where a nan or "
