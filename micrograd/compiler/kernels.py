@@ -60,7 +60,8 @@ class Straight:
 
     code: Code
     loads: tuple[bool, ...]  # whether each input is in lanes
-    in_lanes: tuple[int, ...]  # the lines that are
+    plain: tuple[str, ...]  # further inputs, such as "1.0", that are written in for LLVM to fold
+    in_lanes: tuple[int, ...]  # the lines that hold a number for each lane
     stores: tuple[tuple[int, int], ...]  # a line, and its offset among the results
     lanes: int
 
@@ -70,6 +71,7 @@ class Straight:
 
         def compute(wanted: Sequence[int], lane: Reg | int, width: int) -> None:
             loaded: list[Any] = [None] * len(self.loads)
+            loaded += [call.f.constant(float(x)) for x in self.plain]
             stores, start = dict(self.stores), out + lane
             for line in wanted:
                 for i in self.code[line][1]:

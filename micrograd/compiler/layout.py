@@ -125,7 +125,9 @@ class Layout:
         ops, args, varies, lanes = self.graph.ops, self.graph.args, self.varies, self.lanes
         line = {node: i for i, node in enumerate(nodes)}
         loaded = list(dict.fromkeys([a for n in nodes for a in args[n] if a not in line]))
-        line.update(zip(loaded, range(-1, -len(loaded) - 1, -1), strict=True))
+        plain = [n for n in loaded if self.graph.numbers.get(n) in (0, 1, -1)]
+        loaded = [n for n in loaded if n not in plain]
+        line.update((n, ~i) for i, n in enumerate(loaded + plain))
         stored = sorted(
             [n for n in nodes if n in self._stored], key=varies.__getitem__, reverse=True
         )
@@ -133,6 +135,7 @@ class Layout:
         kernel = kernels.Straight(
             tuple([(ops[n], tuple(map(line.__getitem__, args[n]))) for n in nodes]),
             tuple(map(varies.__getitem__, loaded)),
+            tuple([repr(self.graph.numbers[n]) for n in plain]),
             tuple([i for i, n in enumerate(nodes) if varies[n]]),
             tuple([(line[n], i + min(i, wide) * (lanes - 1)) for i, n in enumerate(stored)]),
             lanes,

@@ -67,22 +67,25 @@ class Schedule:
         self.steps: list[Step] = []
         self.looped: set[int] = set()  # reductions too long to spell out
         self.layers: set[int] = set()  # sums that are part of a product with a matrix of inputs
-        self._choose_loops(spell_out=wide > 1)
+        depth = [0] * len(graph.ops)
+        at, args = depth.__getitem__, graph.args
+        for node in graph.order:
+            depth[node] = 1 + max(map(at, args[node]))
+        self._choose_loops(depth, spell_out=wide > 1)
         if per_case:
             self._match_lanes()
-        self._order_groups(*self._group())
+        if wide > 1 and not self.looped and 1000 < len(graph.order) < WIDE * max(depth):
+            self.steps += map(Run, _cut(graph, graph.order))  # one long chain: nothing to group
+        else:
+            self._order_groups(*self._group())
 
-    def _choose_loops(self, spell_out: bool) -> None:
+    def _choose_loops(self, depth: list[int], spell_out: bool) -> None:
         graph, ops, args = self.graph, self.graph.ops, self.graph.args
         reductions = [n for n in graph.order if ops[n] in REDUCTIONS]
         self.looped = {n for n in reductions if ops[n] in ("across", "result") or not spell_out}
         if not reductions or self.wide > WIDE:
             return
-        depth = [0] * len(ops)
-        at = depth.__getitem__
-        for node in graph.order:
-            depth[node] = 1 + max(map(at, args[node]))
-        by_depth = defaultdict(list)
+        at, by_depth = depth.__getitem__, defaultdict(list)
         for node in reductions:
             if ops[node] in ("dot", "peak", "take"):
                 by_depth[depth[node]].append(node)
@@ -114,7 +117,7 @@ class Schedule:
 
     def _add_up_on_the_way(self, sums: list[int]) -> None:
         """Make running totals of sums whose terms appear one by one along a chain, as an ODE's do."""
-        graph, args = self.graph, self.graph.args
+        graph, args, varies = self.graph, self.graph.args, self.varies
         when = [-1] * len(args)
         for i, node in enumerate(graph.order):
             when[node] = i
@@ -123,7 +126,7 @@ class Schedule:
             for a, b in zip(*halves(args[node]), strict=True):
                 when.append(max(when[total], when[a], when[b]))
                 total = graph.add("dot", (total, a, b))
-                self.varies.append(any(self.varies[x] for x in args[total]))
+                varies.append(varies[args[total][0]] or varies[a] or varies[b])
             graph.ops[node], args[node] = "identity", (total,)
             when[node] += 0.5  # type: ignore[call-overload]
         graph.order.sort(key=when.__getitem__)
@@ -296,17 +299,17 @@ class Schedule:
             yield Reductions(rest)
 
 
-def _cut(graph: Graph, nodes: list[int], shortest: int = 48, longest: int = 192) -> list[list[int]]:
+def _cut(graph: Graph, nodes: list[int], shortest: int = 100, longest: int = 300) -> list[list[int]]:
     """Cut a long run into pieces, at places chosen by the ops around them.
 
     A chain that repeats a pattern is thus always cut at the same point of the pattern. Its pieces
     come out alike, and are compiled once.
     """
-    if len(nodes) <= 2 * longest:
+    if len(nodes) <= longest + shortest:
         return [nodes]
     kinds: dict[tuple[str, int], int] = {}
     tokens = [kinds.setdefault((graph.ops[n], len(graph.args[n])), len(kinds)) for n in nodes]
-    weights = [pow(48271, i, 2**31 - 1) for i in range(2, shortest)]
+    weights = [pow(48271, i, 2**31 - 1) for i in range(2, 50)]
     scores = np.convolve(np.array(tokens, dtype=np.int64) + 1, weights)[: len(nodes)] % 1000003
     cuts = [0]
     while cuts[-1] + longest < len(nodes):

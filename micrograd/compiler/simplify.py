@@ -48,7 +48,7 @@ def drop_gates(graph: Graph, exact: bool) -> bool:
         if node in compared or ops[node] in CONDITIONS or ops[node] == "position":
             compared.update(args[node])
 
-    dropped, zero, one = False, graph.number(0.0), graph.number(1.0)
+    dropped, zero, one = False, graph.number(-0.0), graph.number(1.0)
     order, graph.order = graph.order, []
     for node in order:
         if ops[node] == "chain":
@@ -77,22 +77,22 @@ def gather_sums(graph: Graph, uses: list[int]) -> None:
         if op == "total":
             bias, addends = graph.number(0.0), list(args[node])
         elif op == "add" and node not in absorbed:
-            bias, addends = node, []
-            while ops[bias] == "add" and (bias == node or uses[bias] == 1):
-                bias, addend = args[bias]
-                if ops[bias] != "add" and ops[addend] == "add" and uses[addend] == 1:
-                    bias, addend = addend, bias  # b + sum(...): addition commutes exactly
-                absorbed.add(bias)
+            spine, addends = [node], []
+            while True:
+                bias, addend = args[spine[-1]]
                 addends.append(addend)
-            absorbed.discard(bias)
-            addends.reverse()
+                if ops[bias] != "add" or uses[bias] > 1:
+                    break
+                spine.append(bias)
             if ops[bias] == "multiply" and len(addends) > 1:
-                bias, addends = graph.number(-0.0), [bias, *addends]  # -0.0 + x is x, always
-            if len(addends) < 2:
-                continue
+                bias, addends = graph.number(-0.0), [*addends, bias]  # -0.0 + x is x, always
+            if len(addends) < 2 or ops[addends[0]] != ops[addends[1]] == "multiply":
+                continue  # in sum(products) + b, the b stays out of the matrix product
+            absorbed.update(spine)
+            addends.reverse()
         else:
-            if op == "any_of":
-                ops[node] = "peak"
+            if op in ("any_of", "peak"):
+                ops[node] = "peak" if len(args[node]) > 1 else "identity"
             continue
         terms = [args[a] if ops[a] == "multiply" and uses[a] < 4 else (a, one) for a in addends]
         ops[node], args[node] = "dot", _dot_args(bias, terms)  # type: ignore[arg-type]
@@ -139,7 +139,7 @@ def sum_over_cases(graph: Graph, per_case: Sequence[int]) -> None:
         if uses[node] == 1 and depth < 4:
             if ops[node] == "multiply":
                 terms = [args[node]]  # type: ignore[list-item]
-            elif ops[node] == "dot" and args[node][0] == zero:
+            elif ops[node] == "dot" and graph.numbers.get(args[node][0]) == 0:
                 terms = list(zip(*halves(args[node]), strict=True))
         # A factor that is the same for all cases moves out of the sum, where it is applied once.
         inside: Terms = []

@@ -1,0 +1,132 @@
+"""This library, through its public calls."""
+
+import numpy as np
+import workloads as w
+from worker import per_call
+
+import micrograd
+from micrograd import Value, dot, nn, relu, value_and_grad
+
+
+def _expression(p):
+    return w.expression(micrograd, *p)
+
+
+def gradient(row):
+    f, point = value_and_grad(_expression), list(w.POINT)
+    if row == "gradient":
+        f = micrograd.compile(f, point)
+    value, slopes = f(point)
+    return [value, *slopes], per_call(lambda: f(point), 200_000 if row == "gradient" else 2000)
+
+
+def _per_step(train, epochs, steps_per_epoch):
+    """The extra time of a longer `fit`, so that tracing and compiling are left out, as for the peers."""
+    seconds = [per_call(lambda n=n: train(n), 1) for n in (1, 1 + epochs)]
+    return lambda: (seconds[1]() - seconds[0]()) / (epochs * steps_per_epoch)
+
+
+def _mlp(widths, layers, **options):
+    model = nn.MLP(widths[0], widths[1:], **options)
+    for layer, (weights, _) in zip(model.layers, layers, strict=True):
+        for neuron, column in zip(layer.neurons, weights.T.tolist(), strict=True):
+            neuron.w = list(map(Value, column))
+    return model
+
+
+def fit(row):
+    net = w.NETS[row]
+    X, Y, layers = w.net_data(net)
+    activation = getattr(micrograd, net.activation)
+    output = activation if net.activation == "sigmoid" else None
+    model = _mlp(net.widths, layers, activation=activation, output=output)
+    first = model.state_dict()
+
+    def train(epochs):
+        model.load_state_dict(first)
+        optimizer = nn.SGD(model.parameters(), lr=net.lr, momentum=net.momentum)
+        options = {"batch_size": net.batch, "shuffle": False, "compiled": True}
+        loss = getattr(nn, net.loss)
+        return nn.fit(model, X, Y, loss=loss, optimizer=optimizer, epochs=epochs, **options).loss
+
+    return train(w.CHECKED_EPOCHS)[-1:], _per_step(train, 12 * net.epochs, net.cases // net.batch)
+
+
+def ode(row):
+    def build():
+        return micrograd.compile(value_and_grad(w.ode), w.ODE_POINT)
+
+    program = build()
+    value, slopes = program(w.ODE_POINT)
+    measure = (
+        per_call(build, 1) if row == "ode_build" else per_call(lambda: program(w.ODE_POINT), 500)
+    )
+    return [value, *slopes], measure
+
+
+def curve(_):
+    program = micrograd.compile(micrograd.grad(lambda p, x: w.curve(np, p, x)), w.CURVE_POINT, 0.0)
+
+    def run():
+        return program.map(w.CURVE_POINT, w.CURVE_XS, shared=0)
+
+    return abs(run()).sum(axis=0), per_call(run, 100)
+
+
+class Transformer(nn.Module):
+    def __init__(self, matrices):
+        self.w = {k: [list(map(Value, row)) for row in m.tolist()] for k, m in matrices.items()}
+
+    def __call__(self, tokens):
+        def linear(name, x):
+            return [dot(row, x) for row in self.w[name]]
+
+        def norm(x):
+            scale = (dot(x, x) / len(x) + 1e-5) ** -0.5
+            return [v * scale for v in x]
+
+        def add(a, b):
+            return [x + y for x, y in zip(a, b, strict=True)]
+
+        keys, values, logits, size = [], [], [], w.WIDTH // w.HEADS
+        for token, place in zip(tokens, self.w["position"], strict=True):
+            x = add([micrograd.take(c, token) for c in zip(*self.w["token"], strict=True)], place)
+            normed = norm(x)
+            query = linear("query", normed)
+            keys.append(linear("key", normed))
+            values.append(linear("value", normed))
+            attended = []
+            for start in range(0, w.WIDTH, size):
+                head = slice(start, start + size)
+                attention = nn.softmax([dot(query[head], key[head]) / size**0.5 for key in keys])
+                attended += [
+                    dot(attention, [v[j] for v in values]) for j in range(start, start + size)
+                ]
+            x = add(x, linear("mix", attended))
+            x = add(x, linear("down", [relu(v) for v in linear("up", norm(x))]))
+            logits.append(linear("head", x))
+        return logits
+
+
+def transformer(row):
+    batch, epochs = w.TRANSFORMERS[row]
+    X, Y, matrices = w.transformer_data()
+
+    def loss(logits, targets):
+        return micrograd.total(map(nn.cross_entropy, logits, targets)) / len(targets)
+
+    def train(epochs):
+        model = Transformer(matrices)
+        optimizer = nn.Adam(model.parameters(), lr=w.TRANSFORMER_LR)
+        options = {"batch_size": batch, "shuffle": False, "compiled": True}
+        return nn.fit(model, X, Y, loss=loss, optimizer=optimizer, epochs=epochs, **options).loss
+
+    return train(w.CHECKED_EPOCHS)[-1:], _per_step(train, 20 * epochs, w.SEQUENCES // batch)
+
+
+def moons(_):
+    X, Y, layers = w.moons_data()
+    model = _mlp([2, 16, 16, 1], layers)
+    optimizer = nn.SGD(model.parameters(), lr=w.MOONS_LR)
+    history = nn.fit(model, X, Y, loss=nn.hinge, optimizer=optimizer, epochs=w.MOONS_STEPS)
+    return [history.loss[w.CHECKED_EPOCHS - 1]], None

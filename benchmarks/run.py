@@ -1,0 +1,159 @@
+"""Measure this library beside its peers: python benchmarks/run.py [ROW ...]
+
+The first run installs the peers into .venv-benchmarks. Each contestant runs in a process of its own.
+Their results are checked to be equal, then they are timed by turns, and the median is reported.
+"""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+HOME = HERE.parent / ".venv-benchmarks"
+PEERS = ["jax", "casadi", "autograd", "torch==2.13.0"]
+PACKAGES = [*PEERS, "numpy", "llvmlite", "matplotlib", "graphviz", "tqdm"]
+
+KARPATHY, JAX, TORCH, CASADI = "micrograd 0.1.0", "JAX", "PyTorch", "CasADi"
+MODULES = {JAX: "with_jax", TORCH: "with_torch", CASADI: "with_casadi", "autograd": "with_autograd"}
+
+
+class Row(NamedTuple):
+    title: str
+    function: str
+    peers: list[str]
+    target: float
+
+
+ROWS = {
+    "demo": Row("Two-moons demo, one step", "demo", [KARPATHY], 40),
+    "by_hand": Row("The same with `*`, `+` and `sum`", "demo", [KARPATHY], 8),
+    "tiny": Row("A ten-node graph", "tiny", [KARPATHY], 2.5),
+    "memory": Row("Memory per node", "memory", [KARPATHY], 3),
+    "grad": Row("`grad` of 30 ops, not compiled", "gradient", ["autograd"], 10),
+    "gradient": Row("Value and gradient of 30 ops", "gradient", [JAX, TORCH, CASADI], 5),
+    "fit_6_2_1": Row("`fit` step: 6-2-1, 64 cases", "fit", [JAX, TORCH, CASADI], 4),
+    "fit_2_16_16_1": Row("`fit` step: 2-16-16-1, 100 cases", "fit", [JAX, TORCH], 2),
+    "fit_64_64_10": Row("`fit` step: 64-64-10, batch 32", "fit", [JAX, TORCH], 2),
+    "fit_784_128_10": Row("`fit` step: 784-128-10, batch 64", "fit", [JAX, TORCH], 1),
+    "ode": Row("Gradient through 10,000 Euler steps", "ode", [JAX, CASADI], 2),
+    "ode_build": Row("Building that gradient", "ode", [CASADI], 1),
+    "curve": Row("Jacobian over 100,000 points", "curve", [JAX, TORCH, CASADI], 2),
+    "transformer_1": Row("Transformer step, batch 1", "transformer", [JAX], 2),
+    "transformer_32": Row("Transformer step, batch 32", "transformer", [JAX], 2),
+    "moons": Row("New process to trained two-moons model", "moons", [JAX, TORCH], 2),
+}
+
+
+def install():
+    python = HOME / ("Scripts" if os.name == "nt" else "bin") / "python"
+    if not (HOME / "karpathy").exists():
+        venv.create(HOME, with_pip=True)
+        pip = [python, "-m", "pip", "install", "--quiet"]
+        subprocess.run([*pip, *PACKAGES], check=True)
+        # It has the same name as this library, so it gets a folder of its own.
+        subprocess.run([*pip, "--target", HOME / "karpathy", "micrograd==0.1.0"], check=True)
+    return python
+
+
+def environment(who):
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    return kept | {"PYTHONPATH": str(HOME / "karpathy" if who == KARPATHY else HERE.parent)}
+
+
+class Contestant:
+    def __init__(self, python, who, name, scratch):
+        row = ROWS[name]
+        module = "eager" if KARPATHY in row.peers else MODULES.get(who, "ours")
+        self.command = [python, HERE / "contestants" / "worker.py", module, row.function, name]
+        self.options = {
+            "env": environment(who),
+            "cwd": scratch,
+            "text": True,
+            "stdout": subprocess.PIPE,
+        }
+        self.whole_process = name == "moons"
+        self.process = subprocess.Popen(self.command, stdin=subprocess.PIPE, **self.options)
+        self.numbers = json.loads(self.process.stdout.readline())
+
+    def measure(self):
+        time.sleep(0.05)  # the last contestant's idle threads may still be spinning
+        if self.whole_process:
+            began = time.perf_counter()
+            subprocess.run(self.command, stdin=subprocess.DEVNULL, check=True, **self.options)
+            return time.perf_counter() - began
+        print(file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+
+def contest(python, name, repeats):
+    with tempfile.TemporaryDirectory() as scratch:
+        field = {who: Contestant(python, who, name, scratch) for who in ["ours", *ROWS[name].peers]}
+        for who, contestant in field.items():
+            pairs = zip(field["ours"].numbers, contestant.numbers, strict=True)
+            if not all(math.isclose(a, b, rel_tol=1e-9) for a, b in pairs):
+                sys.exit(f"{name}: {who} gives {contestant.numbers}, ours {field['ours'].numbers}")
+        rounds = [[contestant.measure() for contestant in field.values()] for _ in range(repeats)]
+        for contestant in field.values():
+            contestant.process.communicate()
+    return dict(zip(field, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def import_time(python, repeats):
+    code = "import time; t = time.perf_counter(); import micrograd; print(time.perf_counter() - t)"
+    runs = [
+        subprocess.check_output([python, "-c", code], env=environment("ours"))
+        for _ in range(repeats + 1)
+    ]
+    return statistics.median(map(float, runs[1:]))
+
+
+def amount(x, name=""):
+    if name == "memory":
+        return f"{x:.0f} B"
+    scale, unit = next(pair for pair in ((1, "s"), (1e-3, "ms"), (0, "µs")) if x >= pair[0])
+    return f"{x / (scale or 1e-6):.3g} {unit}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"default: all of {', '.join(ROWS)}")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--chart", type=Path, help="also draw the ratios into this file")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"no such row: {', '.join(unknown)}")
+    python, bars = install(), []
+    print("| Task | Ours | Peers | Ratio | Target |\n|---|---|---|---|---|")
+    for name in options.rows or ROWS:
+        row, times = ROWS[name], contest(python, name, options.repeats)
+        ours = times.pop("ours")
+        best = min(times, key=times.get)
+        ratio, peers = (
+            times[best] / ours,
+            ", ".join(f"{who} {amount(t, name)}" for who, t in times.items()),
+        )
+        verdict = "" if ratio >= row.target else ", missed"
+        print(
+            f"| {row.title} | {amount(ours, name)} | {peers} | {ratio:.1f}× | {row.target}×{verdict} |",
+            flush=True,
+        )
+        bars.append((row.title.replace("`", ""), best, ratio, row.target))
+    if not options.rows:
+        print(
+            f"| `import micrograd` | {amount(import_time(python, options.repeats))} | | | 30 ms |"
+        )
+    if options.chart:
+        subprocess.run([python, HERE / "chart.py", options.chart, json.dumps(bars)], check=True)
+
+
+if __name__ == "__main__":
+    main()
