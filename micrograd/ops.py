@@ -52,7 +52,7 @@ sigmoid  = _op("sigmoid",  floats.sigmoid,   lambda x, out: (sigmoid_slope(x),))
 softplus = _op("softplus", floats.softplus,  lambda x, out: (sigmoid(x),))
 
 hypot    = _op("hypot",    math.hypot,       lambda x, y, out: (direction(x, y), direction(y, x)), arity=2)
-atan2    = _op("atan2",    math.atan2,       lambda y, x, out: (_per_length(direction(x, y), x, y), _per_length(-direction(y, x), x, y)), arity=2)
+atan2    = _op("atan2",    math.atan2,       lambda y, x, out: (_turn(x, y), -_turn(y, x)), arity=2)
 
 # Gated ops. A closed gate has slope 0. A nan opens every gate, so that it stays visible.
 relu     = _op("relu",     floats.relu,      lambda x, out: (step(x),),                  symbol="ReLU",
@@ -165,13 +165,22 @@ def _direction(x: Any, y: Any) -> Any:
 
 def _direction_rule(x: Any, y: Any, out: Any) -> tuple[Any, Any]:
     across = direction(y, x)
-    return across * _per_length(across, x, y), _per_length(-out * across, x, y)
+    # Square first, so that dividing by a tiny length cannot overflow, unless that would underflow.
+    first, last = (where(abs(across) > 1e-100, *pair) for pair in ((across, 1.0), (1.0, across)))
+    return _per_length(across * first, x, y) * last, _per_length(-out * across, x, y)
 
 
 def _per_length(top: Any, x: Any, y: Any) -> Any:
     """top / hypot(x, y), even where hypot overflows."""
     scale = where(hypot(x, y) == inf, 0.5, 1.0)
     return top * scale / hypot(x * scale, y * scale)
+
+
+def _turn(x: Any, y: Any) -> Any:
+    """A slope of atan2: x / (x*x + y*y). The direction of a subnormal x would lose its digits."""
+    length = hypot(x, y)
+    faint = (x != 0) & (abs(x) < 1e-300) & (length > 1e-150)
+    return where(faint, divide(x, length * length), _per_length(direction(x, y), x, y))
 
 
 direction = _op("direction", _direction, _direction_rule, arity=2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from .arithmetic import comparing_numbers
@@ -36,39 +37,54 @@ class Primitive(Op):
     """A user's op. It holds the user's rules to the conventions of the built-in ones."""
 
     def __init__(self, name: str, forward: Callable[..., Any], partials: Rule) -> None:
-        super().__init__(name, self._forward, self._partials, arity=None)
+        super().__init__(name, self._forward, self._partials, arity=None, rescue=self._rescue)
         self._formula, self._rule = forward, partials
         self._counts: set[int] = set()  # how many inputs it has been called with
 
     def _forward(self, *inputs: Any) -> Any:
         self._counts.add(len(inputs))
-        results = self._run(lambda *xs: (self._formula(*xs),), inputs, 1)
-        if results[0] is None:
+        (result,) = self._run(self._as_rule, inputs, 1)
+        if result is None:
             raise TypeError(f"The forward rule of {self.name!r} returned None. Is return missing?")
-        return results[0]
+        return result
+
+    def _as_rule(self, *inputs: Any) -> Sequence[Any]:
+        return (self._formula(*inputs),)
+
+    def _rescue(self, *inputs: float) -> float:
+        return self._ieee(self._as_rule, inputs, 1)[0]
 
     def _partials(self, *inputs: Any) -> Sequence[Any]:
-        return self._run(self._rule, inputs, len(inputs) - 1)
+        try:
+            return self._run(self._rule, inputs, len(inputs) - 1)
+        except (ArithmeticError, ValueError):
+            if any(isinstance(x, Value) for x in inputs):
+                raise
+            return self._ieee(self._rule, inputs, len(inputs) - 1)
 
     def _run(self, rule: Rule, inputs: Sequence[Any], count: int) -> Sequence[Any]:
         if any(isinstance(x, Value) for x in inputs):
             return self._on_values(rule, inputs, count)
+        results = self._counted(rule(*inputs), count)
+        if any(isinstance(r, complex) for r in results):
+            raise ValueError("math domain error")
+        what = f"A result of the rules of {self.name!r} (pass any Value in as an input)"
+        return [None if r is None else real(r, what) for r in results]
+
+    def _ieee(self, rule: Rule, inputs: Sequence[float], count: int) -> Sequence[float]:
+        """Run a rule on Values, which give inf or nan where floats raised or turned complex."""
         try:
-            results = self._counted(rule(*inputs), count)
-            if not any(isinstance(r, complex) for r in results):
-                what = f"A result of the rules of {self.name!r} (pass any Value in as an input)"
-                return [None if r is None else real(r, what) for r in results]
-        except (ArithmeticError, ValueError):
-            pass
-        try:  # Floats raise or turn complex where Values give inf or nan.
             return [getattr(r, "_data", r) for r in self._on_values(rule, inputs, count)]
-        except TypeError:
+        except (TypeError, ArithmeticError, ValueError):
             return [math.nan] * count
 
     def _on_values(self, rule: Rule, inputs: Sequence[Any], count: int) -> Sequence[Any]:
-        outside = comparing_numbers.set(True)  # a rule is written for numbers: `x == out`
+        context = copy_context()
+        context.run(comparing_numbers.set, True)  # a rule is written for numbers: `x == out`
         try:
-            results = rule(*[x if isinstance(x, Value) else constant(x) for x in inputs])
+            results = context.run(
+                rule, *[x if isinstance(x, Value) else constant(x) for x in inputs]
+            )
         except (TypeError, AttributeError) as error:
             kind = type(error) if isinstance(error, TypeError) else TypeError
             raise kind(
@@ -76,8 +92,6 @@ class Primitive(Op):
                 "does not take Values. To nest, compile or pickle it, write them with operators "
                 f"and micrograd's functions. The rule failed with:\n{error}"
             ) from error
-        finally:
-            comparing_numbers.reset(outside)
         return [float(r) if is_real(r) else r for r in self._counted(results, count)]
 
     def _counted(self, results: Any, count: int) -> Sequence[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from typing import Any
 
 from . import graph, ops, sweeps, trees
@@ -38,13 +39,10 @@ class Recording:
             self.forms.append(form)
         self.ready = graph.now()
 
-        outside = comparing_numbers.set(True)
-        earlier = differentiating_since.set(differentiating_since.get(self.began))
-        try:
-            self.result = f(*inner, **kwargs)
-        finally:
-            differentiating_since.reset(earlier)
-            comparing_numbers.reset(outside)
+        context = copy_context()  # a copy needs no undoing, which Ctrl-C could skip
+        context.run(comparing_numbers.set, True)
+        context.run(differentiating_since.set, differentiating_since.get(self.began))
+        self.result = context.run(f, *inner, **kwargs)
         self.outputs, self.form = trees.flatten(self.result, "The result of the function")
         self.nodes: list[Value] = []
         self._claim([v for v in self.outputs if type(v) is not float])

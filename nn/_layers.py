@@ -80,8 +80,7 @@ class Layer(Module):
         self.neurons = [Neuron(nin, **options) for _ in range(count(nout, "nout"))]
 
     def __call__(self, x: Any) -> Any:
-        inputs = x if type(x) is list else _listed(x)
-        inputs = [constant(v) if type(v) is float else v for v in inputs]
+        inputs = _shared(x)
         outputs = [neuron(inputs) for neuron in self.neurons]
         return outputs[0] if len(outputs) == 1 else outputs
 
@@ -128,7 +127,7 @@ class MLP(Module):
     def __call__(self, x: Any) -> Any:
         for layer in self.layers[:-1]:
             if self.skip:
-                x = _listed(x)
+                x = _shared(x)
                 x = x + _listed(layer(x))
             else:
                 x = layer(x)
@@ -196,6 +195,12 @@ _count = count  # Embedding's own argument is called count
 def _listed(x: Any) -> list[Any]:
     """The inputs as a list. A lone number is one input, as from a layer of width 1."""
     return [x] if isinstance(x, Value) or is_real(x) else flat_list(x, "A model")
+
+
+def _shared(x: Any) -> list[Any]:
+    """The inputs as nodes, so that all the neurons that see a plain number share one."""
+    inputs = x if type(x) is list else _listed(x)
+    return [constant(v) if type(v) is not Value and is_real(v) else v for v in inputs]
 
 
 def _activation(function: Any) -> Activation:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 from micrograd import Value, calls, graph
@@ -13,15 +12,6 @@ from micrograd.op import real
 
 # The modules whose weights are being listed, so that a child that points at its parent is no loop.
 _listing: ContextVar[frozenset[int]] = ContextVar("listing", default=frozenset())
-
-
-@contextmanager
-def _listing_of(module: Module) -> Iterator[None]:
-    outside = _listing.set(_listing.get() | {id(module)})
-    try:
-        yield
-    finally:
-        _listing.reset(outside)
 
 
 class Module:
@@ -40,8 +30,7 @@ class Module:
     def parameters(self) -> list[Value]:
         """Every leaf Value in this module and the modules inside it, each once."""
         found: dict[Value, None] = {}
-        with _listing_of(self):
-            _gather(vars(self).values(), found, set(_listing.get()))
+        _gather(vars(self).values(), found, {id(self), *_listing.get()})
         return list(found)
 
     def named_parameters(self) -> list[tuple[str, Value]]:
@@ -115,16 +104,17 @@ def _gather(things: Iterable[Any], found: dict[Value, None], seen: set[int]) -> 
         if isinstance(thing, Value):
             if thing._rule is None and thing._born != graph.ALWAYS:  # a leaf, but no constant
                 found[thing] = None
+        elif type(thing) is list:
+            _gather(thing, found, seen)
         elif id(thing) not in seen:
             if isinstance(thing, Module) and type(thing).parameters is not Module.parameters:
-                with _listing_of(thing):
-                    found.update(dict.fromkeys(thing.parameters()))
-            elif isinstance(thing, (Module, dict)):  # only through these can a path lead back
-                seen.add(id(thing))
-                _gather([item for _, item in parts(thing)], found, seen)
-            else:
-                items = thing if type(thing) is list else [item for _, item in parts(thing)]
-                _gather(items, found, seen)
+                context = copy_context()  # a copy needs no undoing, which Ctrl-C could skip
+                context.run(_listing.set, _listing.get() | {id(thing)})
+                found.update(dict.fromkeys(context.run(thing.parameters)))
+            elif held := parts(thing):
+                if isinstance(thing, (Module, dict)):  # only through these can a path lead back
+                    seen.add(id(thing))
+                _gather([item for _, item in held], found, seen)
 
 
 def _name(thing: Any, path: str, names: dict[Value, str], seen: set[int]) -> None:

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import digamma
 
 from micrograd import Value, exp, grad, hessian, log, primitive, sigmoid, where
+from micrograd.nonfinite import diagnose
 
 cube = primitive(lambda x: x**3, lambda x, out: (3 * x * x,), name="cube")
 gamma = primitive(math.gamma, lambda x, out: (out * digamma(x),))
@@ -61,6 +62,11 @@ def test_rules_follow_ieee_as_the_built_in_ones_do():
     root = primitive(lambda x: x**0.5, lambda x, out: (0.5 / out,))
     assert math.isnan(root(-1.0)) and math.isnan(grad(root)(-1.0)) and math.isnan(gamma(0.0))
     assert grad(root)(0.0) == cube(1e200) == math.inf
+
+
+def test_leaving_the_domain_notes_the_source_line():
+    my_log = primitive(math.log, lambda x, out: (1 / x,))
+    assert "test_primitives.py, line" in str(diagnose(my_log(Value(-1.0))))
 
 
 def test_rules_that_call_other_code_serve_for_first_derivatives_only():

@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 import sys
+from contextvars import copy_context
 
 import numpy as np
 import pandas as pd
@@ -301,7 +302,8 @@ def test_ctrl_c_at_any_line_leaves_the_weights_of_a_whole_step(kind):
             if event == "line" and next(lines) == interrupt_at:
                 raise KeyboardInterrupt
             # Python ignores an exception that is raised while it discards a generator.
-            return None if frame.f_code.co_name == "<genexpr>" else trace
+            is_ours = frame.f_globals.get("__name__", "").startswith(("micrograd", __name__))
+            return trace if is_ours and frame.f_code.co_name != "<genexpr>" else None
 
         outside = sys.gettrace()
         sys.settrace(trace)
@@ -322,4 +324,6 @@ def test_ctrl_c_at_any_line_leaves_the_weights_of_a_whole_step(kind):
         return tuple(model.state_dict().values()), next(lines)
 
     whole_steps, lines = zip(*map(run, range(3)), strict=True)
-    assert {run(2, line)[0] for line in range(lines[0] // 2, lines[2])} == set(whole_steps)
+    context = dict(copy_context())
+    assert {run(2, line)[0] for line in range(lines[2])} == set(whole_steps)
+    assert dict(copy_context()) == context  # or later calls would be misled

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import nn
-from micrograd import Value, plain, relu, sigmoid, tanh
+from micrograd import Value, graph, plain, relu, sigmoid, tanh
 
 
 def numbers(model):
@@ -25,6 +25,12 @@ def test_every_neuron_sees_the_inputs_however_they_come(kind, skip):
     seen = [1, -2, *hidden] if skip else hidden
     expected = [np.dot(plain(n.w), seen) for n in model.layers[1].neurons]
     assert plain(model(kind([1, -2]))) == pytest.approx(expected, rel=1e-14)
+
+
+@pytest.mark.parametrize("skip", [False, True])
+def test_a_plain_input_is_one_node(skip):
+    nodes = graph.walk([nn.MLP(2, [2, 2, 1], skip=skip)([1.0, 2])])
+    assert [v.data for v in nodes if graph.is_constant(v)] in ([1, 2], [2, 1])
 
 
 def test_a_hidden_layer_may_have_width_one():

@@ -64,6 +64,16 @@ def test_a_child_may_point_at_its_parent():
         assert parent.state_dict() == {"child.w": 1}
 
 
+def test_a_child_that_lists_its_own_weights_may_point_at_its_parent():
+    class Child(Bag):
+        def parameters(self):
+            return super().parameters()[:1]
+
+    parent = Bag(child=Child(w=Value(1.0), frozen=Value(2.0)), b=Value(3.0))
+    parent.child.parent = parent
+    assert parent.state_dict() == {"child.w": 1, "b": 3}
+
+
 def test_every_method_honours_a_modules_own_parameters():
     unit = Frozen(1)
     for model, name in ((unit, "b"), (Bag(unit=unit), "unit.b")):
