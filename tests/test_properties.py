@@ -4,15 +4,17 @@ import pickle
 from itertools import product
 
 import mpmath
-from hypothesis import assume, given, reject
+from hypothesis import HealthCheck, assume, given, reject, settings
 from hypothesis import strategies as st
 from mpmath import mp
 
 import micrograd as mg
-from micrograd import Value, graph
+from micrograd import Value, graph, ops
 from micrograd.testing import Undecided, check_gradients, strategies
 
 EPSILON = 2.0**-52
+# Up to half of all random points lie outside some op's domain.
+picky = settings(suppress_health_check=[HealthCheck.too_slow, HealthCheck.filter_too_much])
 
 
 @st.composite
@@ -32,6 +34,10 @@ class OfList:
 
     def __repr__(self):
         return repr(self.expression)
+
+
+def nodes(f, point):
+    return graph.walk([f([Value(x) for x in point])])
 
 
 def size(f, point):
@@ -66,16 +72,19 @@ def decide(*args, **options):
         reject()
 
 
+@picky
 @given(cases(max_ops=6))
 def test_two_orders_agree_with_finite_differences(case):
     decide(*case, order=2)
 
 
+@picky
 @given(cases(max_ops=6, numbers=strategies.magnitudes()))
 def test_finite_differences_agree_at_any_magnitude(case):
     decide(*case)
 
 
+@picky
 @given(strategies.networks(max_width=3), st.data())
 def test_networks_agree_with_finite_differences(network, data):
     weights = data.draw(strategies.points(network.weight_count, -1, 1))
@@ -103,12 +112,13 @@ def exact_gradient(expression, point, nudged_line=None):
         return [mp.diff(f, xs, [int(i == j) for j in range(len(xs))]) for i in range(len(xs))]
 
 
+@picky
 @given(cases(max_ops=5, smooth=True, numbers=strategies.magnitudes(0.01, 3)))
 def test_gradients_agree_with_mpmath_as_far_as_conditioning_allows(case):
     f, point = case
     scale = size(f, point)
     # At an exact 0, a graph may sit on the tip of hypot or the jump of atan2.
-    assume(all(v.data for v in graph.walk([f([Value(x) for x in point])])))
+    assume(all(v.data for v in nodes(f, point)))
     exact = exact_gradient(f.expression, point)
     lines = range(1, len(f.expression.source.splitlines()) - 1)
     nudged = [exact_gradient(f.expression, point, line) for line in lines]
@@ -125,6 +135,7 @@ def test_backward_and_grad_give_the_same_bits(case):
     assert repr([v.grad + 0.0 for v in leaves]) == repr([g + 0.0 for g in mg.grad(f)(point)])
 
 
+@picky
 @given(cases(2, max_ops=4), strategies.magnitudes(0.1, 10), strategies.magnitudes(0.1, 10))
 def test_linearity(case, a, b):
     f, g, point = case
@@ -136,6 +147,7 @@ def test_linearity(case, a, b):
     assert_close(mg.grad(mix)(point), [a * df + b * dg for df, dg in parts], size(mix, point))
 
 
+@picky
 @given(cases(2, max_ops=3), strategies.expressions(2, max_ops=3))
 def test_the_chain_rule_under_composition(case, outer):
     f, g, point = case
@@ -144,22 +156,28 @@ def test_the_chain_rule_under_composition(case, outer):
         return outer(f(xs), g(xs))
 
     inner = [f(point), g(point)]
-    size(lambda xs: [f(xs), g(xs)], point)  # finite even where `outer` ignores them
+    # Each part must be finite alone, since a closed gate hides it in the whole.
+    size(lambda xs: [f(xs), g(xs)], point)
+    size(OfList(outer), inner)
     by_f, by_g = mg.grad(OfList(outer))(inner)
     parts = zip(mg.grad(f)(point), mg.grad(g)(point), strict=True)
     expected = [by_f * df + by_g * dg for df, dg in parts]
     assert_close(mg.grad(composed)(point), expected, size(composed, point))
 
 
+@picky
 @given(cases(arity=3, max_ops=5))
 def test_the_hessian_is_symmetric(case):
     f, point = case
     size(f, point)
+    # At x = 0, x**y has finite slopes by convention, but no second derivative.
+    assume(not any(v._rule is ops.power and not graph.arguments(v)[0] for v in nodes(f, point)))
     scale, rows = size(mg.grad(f), point), mg.hessian(f)(point)
     pairs = list(product(range(3), repeat=2))
     assert_close([rows[i][j] for i, j in pairs], [rows[j][i] for i, j in pairs], scale)
 
 
+@picky
 @given(cases(2, max_ops=4), st.lists(strategies.magnitudes(0.1, 1), min_size=3, max_size=3))
 def test_jvp_is_the_jacobian_times_the_vector(case, v):
     f, g, point = case

@@ -42,10 +42,12 @@ def measure(line: Line, output: int, claim: Estimate, limit: float = 1e3) -> Mea
     The claim decides only where the search starts and ends.
     """
     found: list[Measurement] = []
+    unsettled: list[Measurement] = []
     for rungs in _ladder(line, output, _first_step(line, output, claim, limit)):
         new = _from_rungs(line.centre, rungs, output)
         if not new.is_limited_by_rounding and not new.estimate.error < new.estimate.size / 100:
-            continue  # the differences have not begun to settle
+            unsettled.append(new)
+            continue
         if new.estimate.confirms(claim, AIM):
             return new
         found.append(new)
@@ -56,10 +58,8 @@ def measure(line: Line, output: int, claim: Estimate, limit: float = 1e3) -> Mea
             if not is_blind or new.estimate.allows(claim):
                 break
     best = _most_credible(found, claim)
-    slope, error, size = best.estimate
-    if line.has_opaque_op and 0 < size < 100 * error:
-        # This is also how a wave looks when it is too fast for floats, so it refutes nothing.
-        return best.widened(abs(claim.slope - slope))
+    if line.has_opaque_op and best.rungs and not best.estimate.allows(claim):
+        return best.widened(_unseen_error(line, best, unsettled, claim))
     return best
 
 
@@ -130,3 +130,17 @@ def _most_credible(found: list[Measurement], claim: Estimate) -> Measurement:
                     abs(other.estimate.slope - best.estimate.slope) + other.estimate.error
                 )
     return best
+
+
+def _unseen_error(
+    line: Line, best: Measurement, unsettled: list[Measurement], claim: Estimate
+) -> float:
+    """The error that may hide in code that we cannot see into, judged from how it behaved."""
+    slope, error, size = best.estimate
+    if 0 < size < 100 * error:  # a wave that is too fast for floats looks just like this
+        return abs(claim.slope - slope)
+    # Cancellation, as in x * (1 + erf(x)) at -6, makes a staircase whose treads are smooth but
+    # have the wrong slope. Longer steps show it as bumps the size of a rounding error.
+    rounding = 16 * max(math.ulp(max(1.0, abs(line.subject.point[i]))) for i in line.direction)
+    bumps = [m.estimate.error * m.rungs[0].step for m in unsettled]
+    return max((bump for bump in bumps if bump < rounding), default=0.0) / best.rungs[-1].step

@@ -86,7 +86,9 @@ def _strategy(st: Any, span: Any, what: str) -> Any:
 
 def _call(f: Callable[..., Any], point: tuple[Any, ...], order: int) -> str:
     name = getattr(f, "__name__", "")
+    if not name.isidentifier() or name == "primitive":  # a lambda, or an op without a name
+        name = "f"
     # The repr of an array drops digits.
     args = [f"np.array({x.tolist()})" if getattr(x, "ndim", 0) else repr(x) for x in point]
     options = [f"order={order}"] if order > 1 else []
-    return f"check_gradients({', '.join([name if name.isidentifier() else 'f', *args, *options])})"
+    return f"check_gradients({', '.join([name, *args, *options])})"

@@ -31,6 +31,20 @@ def test_right_gradients_pass_although_some_points_are_kinks():
     check_gradients_over(lambda x, y: mg.log(x) * mg.relu(y), (0.1, 10), (-5, 5), order=2)
 
 
+@pytest.mark.parametrize(
+    ("forward", "slope"),
+    [
+        (lambda x: x * (1 + math.erf(x)), lambda x: 1 + math.erf(x) + x * mg.grad(mg.erf)(x)),
+        (lambda x: math.log(1 + math.exp(x)), mg.sigmoid),
+        (lambda x: 1 - math.cos(x), math.sin),
+        (math.tanh, lambda x: 1 - math.tanh(x) ** 2),
+    ],
+)
+def test_textbook_formulas_that_lose_digits_raise_no_false_alarm(forward, slope):
+    op = primitive(forward, lambda x, out: (slope(x),))
+    check_gradients_over(op, strategies.numbers(-10, 10) | st.floats(-6.5, -5))
+
+
 def test_a_failure_shrinks_to_a_line_that_repeats_it():
     with pytest.raises(GradientError, match="rule of square") as failure:
         check_gradients_over(product, (0.1, 10), (-5, 5))
