@@ -75,7 +75,7 @@ class Training(Experiment):
         def callback(history: nn.History) -> bool:
             if watch:
                 watch(len(history.loss), history.loss[-1])
-            return self.after_sweep(len(history.loss))
+            return self.after_sweep(history.loss)
 
         self.costs = nn.fit(
             self.model,
@@ -95,8 +95,8 @@ class Training(Experiment):
     def loss(self, output: Any, target: Any) -> Any:
         return nn.squared_error(output, target)
 
-    def after_sweep(self, sweep: int) -> bool:
-        """Whether to stop."""
+    def after_sweep(self, costs: Sequence[float]) -> bool:
+        """Whether to stop, given the cost of each sweep so far."""
         return self.solved()
 
     def count_right(self, inputs: Rows, targets: Rows) -> int:

@@ -57,8 +57,8 @@ class Family(Training):
     def loss(self, output: Any, target: Any) -> Any:
         return nn.squared_error(output, target, margin=0.2)
 
-    def after_sweep(self, sweep: int) -> bool:
-        if sweep == WARM_UP:
+    def after_sweep(self, costs: Sequence[float]) -> bool:
+        if len(costs) == WARM_UP:
             self.optimizer.lr, self.optimizer.momentum = self.lr, 0.9
         return False  # after the last error is gone, decay goes on simplifying the weights
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PAPER_WEIGHTS = [(14.2, -3.6, 7.2, -7.2, 3.6, -14.2), (-14.2, 3.6, -7.1, 7.1, -3.6, 14.2)]
+PAPER_COST = 0.3464  # of the weights printed in Fig. 1
 
 
 class Symmetry(Training):
@@ -29,8 +30,9 @@ class Symmetry(Training):
         self.model = sigmoid_network(6, [2, 1], seed)
         self.optimizer = nn.SGD(self.model.parameters(), lr=0.1, momentum=0.9)
 
-    def after_sweep(self, sweep: int) -> bool:
-        return sweep % 25 == 0 and self.solved()  # scoring takes longer than a compiled sweep
+    def after_sweep(self, costs: Sequence[float]) -> bool:
+        # At the first 64/64 some outputs are barely past 0.5, so go as far as the paper's run did.
+        return costs[-1] < PAPER_COST and self.solved()
 
     def cost(self) -> Value:
         """Equation 3, as one graph."""
@@ -45,6 +47,7 @@ class Symmetry(Training):
         yield from table(
             ("", "this run", "the paper"),
             ("cases right", self.score(), "64/64"),
+            ("cost", f"{self.costs[-1]:.4f}", PAPER_COST),
             ("sweeps", f"{len(self.costs):,}", "1,425"),
             ("hidden unit 1", _listed(ours[0]), _listed(PAPER_WEIGHTS[0])),
             ("hidden unit 2", _listed(ours[1]), _listed(PAPER_WEIGHTS[1])),

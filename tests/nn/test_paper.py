@@ -142,7 +142,8 @@ def test_the_main_job(tmp_path):
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name != "symmetry"])
 def test_each_experiment_reports_and_draws(name, command, tmp_path):
     said = command(name, "--out", "new/folder")
-    assert ("Not solved" in said) == (name == "family-literal")
+    assert re.search(r"the paper|PDP chapter", said, re.IGNORECASE)
+    assert ("run family" in said) == name.startswith("family")  # each points at the other
     assert "picked" not in said and said.isascii()  # any console can show it
     assert (tmp_path / "new" / "folder" / f"nn-{name}.png").read_bytes().startswith(PNG)
 
