@@ -1,6 +1,6 @@
 """Measure this library beside its peers: python benchmarks/run.py [ROW ...]
 
-The first run installs the peers into .venv-benchmarks. Each contestant runs in a process of its own.
+The first run installs the peers into .venv-benchmarks. Each contestant has a process of its own.
 Their results are checked to be equal, then they are timed by turns, and the median is reported.
 """
 
@@ -40,6 +40,7 @@ ROWS = {
     "memory": Row("Memory per node", "memory", [KARPATHY], 3),
     "grad": Row("`grad` of 30 ops, not compiled", "gradient", ["autograd"], 10),
     "gradient": Row("Value and gradient of 30 ops", "gradient", [JAX, TORCH, CASADI], 5),
+    "gradient_plain": Row("The same, CasADi's ordinary call", "plain_gradient", [CASADI], 5),
     "fit_6_2_1": Row("`fit` step: 6-2-1, 64 cases", "fit", [JAX, TORCH, CASADI], 4),
     "fit_2_16_16_1": Row("`fit` step: 2-16-16-1, 100 cases", "fit", [JAX, TORCH], 2),
     "fit_64_64_10": Row("`fit` step: 64-64-10, batch 32", "fit", [JAX, TORCH], 2),
@@ -142,10 +143,8 @@ def main():
             ", ".join(f"{who} {amount(t, name)}" for who, t in times.items()),
         )
         verdict = "" if ratio >= row.target else ", missed"
-        print(
-            f"| {row.title} | {amount(ours, name)} | {peers} | {ratio:.1f}× | {row.target}×{verdict} |",
-            flush=True,
-        )
+        cells = [row.title, amount(ours, name), peers, f"{ratio:.1f}×", f"{row.target}×{verdict}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
         bars.append((row.title.replace("`", ""), best, ratio, row.target))
     if not options.rows:
         print(

@@ -77,7 +77,7 @@ def jvp(f: Function, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
     direction = _direction(run, v, "jvp")
     if run.nested:
         seeds = list(zip(run.variables, direction, strict=True))
-        moves = sweeps.push_values(run.live(), seeds, run.outputs, run.cache)
+        moves = sweeps.push_values(run.live(), seeds, run.outputs, None)
     else:
         place, forward, _ = _linearise(run)
         sums = sweeps.propagate(forward, dict(enumerate(direction)))
@@ -112,7 +112,7 @@ def _gradient(run: Recording, name: str, as_values: bool) -> list[Any]:
     if not isinstance(root, Value):
         return [0.0] * len(run.variables)
     if as_values:
-        return sweeps.pull_values(run.live(), [(root, 1.0)], run.variables, run.cache)
+        return sweeps.pull_values(run.live(), [(root, 1.0)], run.variables)
     grads = sweeps.pull(run.nodes, root)
     return [grads.get(v, 0.0) for v in run.variables]
 
@@ -123,11 +123,11 @@ def _rows(run: Recording, as_values: bool) -> list[list[Any]]:
     by_columns = 0 < len(variables) < len(outputs)
     lines: list[list[Any]]
     if as_values:
-        nodes = run.live()
+        nodes, cache = run.live(), sweeps.SlopeCache()
         if by_columns:
-            lines = [sweeps.push_values(nodes, [(x, 1.0)], outputs, run.cache) for x in variables]
+            lines = [sweeps.push_values(nodes, [(x, 1.0)], outputs, cache) for x in variables]
         else:
-            lines = [sweeps.pull_values(nodes, [(y, 1.0)], variables, run.cache) for y in outputs]
+            lines = [sweeps.pull_values(nodes, [(y, 1.0)], variables, cache) for y in outputs]
     else:
         place, forward, backward = _linearise(run)
         starts, ends, links = variables, outputs, forward

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from typing import Any
 
-from . import graph, ops, sweeps, trees
+from . import graph, ops, trees
 from .arithmetic import comparing_numbers
 from .copying import differentiating_since
 from .engine import Value
@@ -25,7 +25,6 @@ class Recording:
         self.began = graph.now()
         self.variables: list[Value] = []
         self.forms: list[trees.Form] = []
-        self.cache: sweeps.SlopeCache = {}
         # Whether anything depends on a Value of the caller's, so that results must be Values too.
         self.nested = False
 

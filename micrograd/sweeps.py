@@ -6,6 +6,7 @@ results are graphs, which can be differentiated again or compiled.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from heapq import heapify, heappop, heappush
 from typing import Any
@@ -72,28 +73,31 @@ def pull_values(
     nodes: Sequence[Value],
     seeds: Sequence[tuple[Value, Any]],
     variables: Sequence[Value],
-    cache: SlopeCache,
+    cache: SlopeCache | None = None,
 ) -> list[Any]:
-    """Reverse mode on Values. `nodes` are those that depend on the variables, inputs first."""
-    terms: dict[Value, list[_Term]] = {v: [] for v in (*variables, *nodes)}
+    """Reverse mode on Values. `nodes` are those that depend on the variables, inputs first.
+
+    Several sweeps over one graph can share their slopes through a `cache`.
+    """
+    moving = {*variables, *nodes}
+    terms: dict[Value, list[_Term]] = defaultdict(list)
     for node, seed in seeds:
-        if node in terms:
-            terms[node].append((True, seed, 1.0))
+        terms[node].append((True, seed, 1.0))
     unions: dict[tuple[int, ...], Any] = {}
     for node in reversed(nodes):
-        if terms[node]:
-            reached, grad = _reached(terms[node], unions), _gather(terms[node])
+        if own := terms.pop(node, None):
+            reached, grad = _gather(own, unions)
             for v, is_open, slope in _links(node, cache):
-                if v in terms:
+                if v in moving:
                     terms[v].append((_both(reached, is_open), grad, slope))
-    return [_gather(terms[v]) for v in variables]
+    return [_gather(terms[v], None)[1] if v in terms else 0.0 for v in variables]
 
 
 def push_values(
     nodes: Sequence[Value],
     seeds: Sequence[tuple[Value, Any]],
     outputs: Sequence[Any],
-    cache: SlopeCache,
+    cache: SlopeCache | None,
 ) -> list[Any]:
     """Forward mode on Values: how fast each output moves as the variables move at `seeds`."""
     moving = {node: (True, seed) for node, seed in seeds}
@@ -106,27 +110,33 @@ def push_values(
                 if v in moving
             ]
             if terms:
-                moving[node] = _reached(terms, unions), _gather(terms)
+                moving[node] = _gather(terms, unions)
     return [moving[v][1] if isinstance(v, Value) and v in moving else 0.0 for v in outputs]
 
 
-def _links(node: Value, cache: SlopeCache) -> list[tuple[Value, Any, Any]]:
+def _links(node: Value, cache: SlopeCache | None) -> list[tuple[Value, Any, Any]]:
     """(input, gate, slope) for each input that may get a gradient, with the slopes as Values."""
-    if node not in cache:
-        op: Any = node._rule
-        inputs = graph.inputs(node)
-        given = [_as_it_was(v, x) for v, x in zip(inputs, graph.arguments(node), strict=True)]
-        try:
-            slopes = op.partials(*given, _as_it_was(node, graph.result(node)))
-        except ZeroDivisionError:  # between constants, which came as floats
-            slopes = op.partials(*inputs, node)
-        gates = op.gates(*given) if op.gates else [True] * len(inputs)
-        cache[node] = [
-            (v, is_open, slope)
-            for v, is_open, slope in zip(inputs, gates, slopes, strict=True)
-            if slope is not None and is_open is not False
-        ]
-    return cache[node]
+    op: Any = node._rule
+    if op is ops.add:  # as in `backward`, the two commonest ops are spelled out
+        return [(node._a, True, 1.0), (node._b, True, 1.0)]
+    if op is ops.multiply:
+        a, b = node._a, node._b
+        return [(a, True, _as_it_was(b, node._y)), (b, True, _as_it_was(a, node._x))]
+    if cache is not None and node in cache:
+        return cache[node]
+    inputs = graph.inputs(node)
+    given = list(map(_as_it_was, inputs, graph.arguments(node)))
+    try:
+        slopes = op.partials(*given, _as_it_was(node, node._y))
+    except ZeroDivisionError:  # between constants, which came as floats
+        slopes = op.partials(*inputs, node)
+    gates = op.gates(*given) if op.gates else [True] * len(inputs)
+    links = [
+        (v, is_open, slope)
+        for v, is_open, slope in zip(inputs, gates, slopes, strict=True)
+        if slope is not None and is_open is not False
+    ]
+    return links if cache is None else cache.setdefault(node, links)
 
 
 def _as_it_was(node: Value, number: float) -> Any:
@@ -143,23 +153,20 @@ def _both(a: Any, b: Any) -> Any:
     return b if a is True else a if b is True else a & b
 
 
-def _reached(terms: list[_Term], unions: dict[tuple[int, ...], Any]) -> Any:
-    flags = {id(term[0]): term[0] for term in terms}
-    if id(True) in flags or len(flags) == 1:
-        return flags.get(id(True), terms[0][0])
-    key = tuple(flags)
-    if key not in unions:  # all the inputs of a layer have the same flags
-        unions[key] = ops.any_of(*flags.values()) != 0, flags
-    return unions[key][0]
-
-
-def _gather(terms: list[_Term]) -> Any:
-    """The sum of gradient x slope over the terms."""
-    if not terms:
-        return 0.0
+def _gather(terms: list[_Term], unions: dict[tuple[int, ...], Any] | None) -> tuple[Any, Any]:
+    """Whether any of the terms counts, and the sum of gradient x slope over those that do."""
+    if len(terms) == 1:
+        flag, grad, slope = terms[0]
+        if type(slope) is float and slope == 1:
+            return flag, grad  # a gradient that nothing reached is 0 already
+        return flag, grad * slope if flag is True else ops.chain(flag, grad, slope)
     flags, grads, slopes = zip(*terms, strict=True)
-    if len(terms) == 1 and type(slopes[0]) is float and slopes[0] == 1:
-        return grads[0]  # a gradient that nothing reached is 0 already
-    if any(flag is not True for flag in flags):
-        return ops.chain(*flags, *grads, *slopes)
-    return grads[0] * slopes[0] if len(terms) == 1 else ops.weighted_sum(0.0, *grads, *slopes)
+    distinct = dict(zip(map(id, flags), flags, strict=True))
+    if len(distinct) == 1 and flags[0] is True:
+        return True, ops.weighted_sum(-0.0, *grads, *slopes)  # adding -0.0 compiles to nothing
+    total = ops.chain(*flags, *grads, *slopes)
+    if id(True) in distinct or len(distinct) == 1 or unions is None:
+        return distinct.get(id(True), flags[0]), total
+    if (key := tuple(distinct)) not in unions:  # all the inputs of a layer have the same flags
+        unions[key] = ops.any_of(*distinct.values()) != 0, distinct
+    return unions[key][0], total

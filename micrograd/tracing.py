@@ -1,8 +1,8 @@
 """Run a function so that its graph is the whole story, and holds for other inputs too.
 
 A graph records arithmetic, but not what Python did on the side: `if x > 0` leaves no node. While
-tracing, comparisons therefore become nodes, and whatever else would look at a number that can change
-is an error. The ordinary `Value` pays nothing for this, as the guards are only on it during a trace.
+tracing, comparisons therefore become nodes, and any other look at a number that can change is an
+error. The ordinary `Value` pays nothing for this, as the guards are only on it during a trace.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ from .arithmetic import comparing_numbers
 from .engine import Value
 from .op import Op, is_real
 from .source import user_line
-
 
 MOST_NODES = 3_000_000
 """A larger graph would take minutes and gigabytes to compile."""
@@ -152,6 +151,11 @@ def _guards() -> dict[str, Any]:
             trace.positions.append(node)
         return node
 
+    def set_data(self: Value, number: float) -> None:
+        if _active.get():
+            refuse("this sets .data", "Make a new Value instead, and return what you need.")
+        data.fset(self, number)
+
     frozen = "which would freeze its present number"
     as_number = f"this makes a plain number of a Value, {frozen}"
     use_grad = "Differentiate with micrograd.grad or value_and_grad, and compile that."
@@ -159,7 +163,7 @@ def _guards() -> dict[str, Any]:
         "_apply": staticmethod(noting_positions),
         "data": property(
             _guard(data.fget, f"this reads .data of an input or weight, {frozen}", _NUMBER_FIX),
-            _guard(data.fset, "this sets .data", "Return the new number instead."),
+            set_data,
         ),
         "grad": property(_guard(grad.fget, "this reads .grad", use_grad), grad.fset),
         "backward": _guard(Value.backward, "this calls backward()", use_grad),
@@ -221,7 +225,7 @@ def tracing() -> Iterator[Trace]:
 
 
 class Formula:
-    """A function of numbers, traced into a list of ops. Unlike a lambda, it pickles and compiles."""
+    """A function of numbers, traced into a list of ops. Unlike a lambda, it pickles."""
 
     def __init__(self, f: Callable[..., Sequence[Any]], count: int) -> None:
         variables = [Value(0.0) for _ in range(count)]
@@ -248,7 +252,7 @@ class Formula:
         apply: Callable[..., Any] = lambda op, *inputs: op(*inputs),
         number: Callable[[float], Any] = float,
     ) -> list[Any]:
-        """Replay the formula on `inputs`: numbers, Values, or whatever `apply` and `number` make."""
+        """Replay the formula on `inputs`: numbers, Values, or what `apply` and `number` make."""
         known = list(inputs)
         for op, operands in self.steps:
             known.append(apply(op, *[known[i] for i in operands]) if op else number(operands))

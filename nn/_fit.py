@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -122,9 +123,7 @@ def predict(model: Any, X: Any, *, compiled: bool | None = None) -> list[Any]:
 def _native() -> Any:
     for module in ("numpy", "llvmlite"):
         require(module, "fast", "Compiling")
-    from . import _native
-
-    return _native
+    return import_module("._native", __package__)
 
 
 def _choose(model: Any, passes: float, *others: Any) -> tuple[bool, str]:

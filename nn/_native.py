@@ -12,7 +12,7 @@ from micrograd import Value, graph, sweeps, trees
 from micrograd.compiler import columns
 from micrograd.compiler.descent import Array, Descent
 from micrograd.compiler.flat import Graph
-from micrograd.compiler.program import Program, trace
+from micrograd.compiler.program import BadIndex, Program, trace
 from micrograd.compiler.trace import capture
 from micrograd.tracing import refuse, tracing
 
@@ -131,7 +131,7 @@ def _trace_case(job: Job) -> tuple[Graph, list[Value]]:
             if not moving.isdisjoint(graph.inputs(node)):
                 moving.add(node)
                 nodes.append(node)
-        results = [loss * present, *sweeps.pull_values(nodes, [(loss, factor)], weights, {})]
+        results = [loss * present, *sweeps.pull_values(nodes, [(loss, factor)], weights)]
     flat, fixed, checked = capture(traced, [present, factor, *x, *y, *weights], results)
     if checked:  # a bad index makes the loss nan, which stops the run; the eager path then names it
         alarm = flat.outputs.pop()
@@ -156,9 +156,10 @@ def predict(model: Any, inputs: Table) -> list[Any]:
     row_form, result_form = ((list, (None,) * trees.size(f)) for f in (inputs.form, form))
     try:
         rows = Program(captured, (tuple, (row_form,)), result_form).map(inputs.matrix())
-    except IndexError as error:
-        with naming_row(error.row):  # type: ignore[attr-defined]
-            raise error.__cause__ from None  # type: ignore[misc]
+    except BadIndex as error:
+        row, problem = error.args
+        with naming_row(row):
+            raise IndexError(problem) from None
     if columns.widths(form) == [trees.size(form)] and (shape := columns.shape_of(form)) is not None:
         return rows.reshape(len(rows), *shape).tolist()  # type: ignore[no-any-return]
     return [trees.unflatten(form, row) for row in rows.tolist()]

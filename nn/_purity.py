@@ -1,4 +1,4 @@
-"""Is a model a pure function of its inputs and weights? Only then can one trace stand for every case."""
+"""Is a model a pure function of its inputs and weights? Only then does one trace fit all cases."""
 
 from __future__ import annotations
 

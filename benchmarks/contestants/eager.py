@@ -1,4 +1,4 @@
-"""Scripts in the API of Karpathy's micrograd 0.1.0. They run unchanged on it and on this library."""
+"""Scripts in the API of Karpathy's micrograd 0.1.0. They run unchanged on it and on ours."""
 
 import random
 import tracemalloc

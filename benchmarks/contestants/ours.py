@@ -14,14 +14,17 @@ def _expression(p):
 
 def gradient(row):
     f, point = value_and_grad(_expression), list(w.POINT)
-    if row == "gradient":
+    if row != "grad":
         f = micrograd.compile(f, point)
     value, slopes = f(point)
-    return [value, *slopes], per_call(lambda: f(point), 200_000 if row == "gradient" else 2000)
+    return [value, *slopes], per_call(lambda: f(point), 2000 if row == "grad" else 200_000)
+
+
+plain_gradient = gradient
 
 
 def _per_step(train, epochs, steps_per_epoch):
-    """The extra time of a longer `fit`, so that tracing and compiling are left out, as for the peers."""
+    """The extra time of a longer `fit`, which leaves compiling out, as for the peers."""
     seconds = [per_call(lambda n=n: train(n), 1) for n in (1, 1 + epochs)]
     return lambda: (seconds[1]() - seconds[0]()) / (epochs * steps_per_epoch)
 

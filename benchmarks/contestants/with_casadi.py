@@ -43,6 +43,13 @@ def gradient(_):
     return call(), per_call(call, 100_000)
 
 
+def plain_gradient(_):
+    """The call that CasADi's manual teaches, with no C compiler and no buffers."""
+    p = ca.SX.sym("p", 3)
+    f, point = _value_and_gradient(p, w.expression(ca, p[0], p[1], p[2]), {}), ca.DM(w.POINT)
+    return f(point).elements(), per_call(lambda: f(point), 10_000)
+
+
 def fit(row):
     """Only the 6-2-1 network is small enough to unroll over its cases."""
     net = w.NETS[row]

@@ -2,13 +2,19 @@
 
 trace.py       run the function once, and copy its graph into flat lists (flat.py)
 simplify.py    recover sums of products, and drop the gates that cannot matter
-schedule.py    group alike nodes into steps: maps, sums, matrix products, straight runs
-layout.py      give each node an address, and turn the steps into a tape of kernel calls
+schedule.py    group alike nodes into steps: maps, sums, matrix products, runs (with chains.py)
+layout.py      give each node an address, and make a tape of calls (with memory.py, products.py)
 kernels.py     the LLVM code of each kind of step (written with ir.py and maths.py)
 tape.py        the native loop that plays a tape, on several threads where that pays
 native.py      hand the code to LLVM
-program.py     `compile` and `Program`, with entry.py for quick calls and mapping.py for `map`
-descent.py     whole epochs of gradient descent in one native call
+
+Three drivers run those stages, and put the numbers in and take them out (with rows.py):
+
+single.py      one call (with entry.py, the quick way in)
+mapping.py     a call for each row
+descent.py     whole epochs of gradient descent
+
+program.py is `compile` and `Program`, and columns.py checks their arguments.
 """
 
 from typing import TYPE_CHECKING, Any

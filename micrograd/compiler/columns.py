@@ -64,15 +64,15 @@ def builder(form: trees.Form) -> Callable[[Array], Any]:
 def shape_of(form: trees.Form) -> tuple[int, ...] | None:
     """The shape of the array that could stand for the form, if one could."""
     if form is None or form[0] == trees.ARRAY:
-        return form[1] if form else ()  # type: ignore[no-any-return]
+        return form[1] if form else ()
     shapes = set(map(shape_of, set(form[1]))) if form[0] is not dict else {None}
     if len(shapes) > 1 or None in shapes:
         return None
-    return (len(form[1]), *(shapes.pop() if shapes else ()))  # type: ignore[misc]
+    return (len(form[1]), *(shapes.pop() or () if shapes else ()))
 
 
 def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
-    """An argument of `map` as arrays of one row per call: one array, or one for each item of a dict."""
+    """An argument of `map` as arrays with a row per call: one, or one for each item of a dict."""
     shape = shape_of(form)
     if form and form[0] is dict and isinstance(argument, dict):
         if argument.keys() != dict(form[1]).keys():
@@ -96,7 +96,7 @@ def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
         array = np.asarray(argument) if shape is not None else None
     except ValueError:  # ragged: going row by row, below, names the row
         array = None
-    if np.ma.is_masked(argument) if type(argument).__name__ == "MaskedArray" else False:
+    if hasattr(argument, "filled") and np.ma.is_masked(argument):
         raise ValueError(f"{what} has masked items. Fill them in or leave their rows out.")
     if array is not None and array.dtype.kind in "biuf" and len(array):
         if array.shape[1:] != shape:

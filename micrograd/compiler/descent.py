@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from numpy.typing import NDArray
 from . import kernels, native, rows, tape
 from .flat import Graph
 from .ir import VECTOR, Function, Module, Pointer, Reg
-from .layout import Layout, padded
+from .layout import Layout
+from .memory import padded
 from .schedule import Schedule
 from .simplify import simplify, sum_over_cases
 
@@ -126,18 +128,20 @@ class Descent:
 
         self.middle = len(layout.tape.ints)
         table = [size // VECTOR, self.controls, size, self.total, *self.blocks[1:]]
-        layout.tape.add(_as_kernel(rule, settings), table, size * (1 + memories) // 2)
+        layout.tape.add(
+            _as_kernel(rule, settings), table, size * (1 + memories) // 2, divisible=True
+        )
         self.end = len(layout.tape.ints)
         module = Module()
         layout.tape.emit(module)
         self.columns = [
             layout.tape.note(layout.addresses(graph.inputs[a:b]).tolist())
-            for a, b in zip(cuts, cuts[1:-1], strict=False)
+            for a, b in pairwise(cuts[:-1])
         ]
         self._emit(module)
         self.native = native.build(module)
         self._descend = self.native.function("descend", 8)
-        self.ints, self.memory = layout.tape.array(), layout.memory()
+        self.ints, self.memory = layout.tape.array(), layout.allocate()
         self.arrays = np.array([table.ctypes.data for table in tables], dtype=np.int64)
         self.crew = tape.ALONE.ctypes.data
 
@@ -174,14 +178,14 @@ class Descent:
         f.give(steps)
 
     def _load(self, f: Function, epoch: Reg, start: Reg, left: Reg, size: Reg) -> None:
-        """Put the next cases in the lanes. Spare lanes repeat the last case, and count for nothing."""
+        """Put the next cases in the lanes. Spare lanes repeat the last, and count for nothing."""
         memory, ints, _, arrays, order = f.arguments[:5]
         present, factor = (self.layout.at[node] for node in self.layout.graph.inputs[:2])
         share = 1.0 / size.cast("sitofp", "double") if self.mean else f.constant(1.0)
 
         def row_of(lane: Reg) -> Reg:
             place = start + lane.at_most(left - 1)
-            return place if self.batch == self.count else order[epoch * self.count + place]  # type: ignore[no-any-return]
+            return place if self.batch == self.count else order[epoch * self.count + place]
 
         def move(lane: Reg, which: list[Reg]) -> None:
             lanes: Pointer = memory + lane

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..op import TABLE
 
@@ -63,7 +63,7 @@ class Graph:
         return node
 
     def _fold(self, op: str, args: Nodes) -> int | None:
-        """Use what is known of constants. No rule here changes a `nan`, an `inf` or a zero's sign."""
+        """Use what is known of constants. No rule changes a `nan`, an `inf` or a zero's sign."""
         known = [self.numbers.get(a) for a in args]
         if None not in known:
             return self.number(float(TABLE[op](*known)))  # type: ignore[arg-type]
@@ -128,7 +128,7 @@ class Graph:
                 reached[node] = self.ops[node] != "across" and any(map(at, self.args[node]))
         return reached
 
-    def evaluate(self, inputs: Sequence[float]) -> list[float]:
+    def evaluate(self, inputs: Iterable[float]) -> list[float]:
         """The outputs, computed slowly by the table's own formulas, which raise its errors."""
         known = {**self.numbers, **dict(zip(self.inputs, inputs, strict=True))}
         for node in self.order:

@@ -59,10 +59,10 @@ class Reg:
         a, b = self.f.match(a, b, width=self.width)
         return self.f.pure(f"select {self}, {a}, {b}", a.kind, a.width)
 
-    def at_most(self, limit: Any) -> Reg:
+    def at_most(self, limit: Reg | float) -> Reg:
         return (self > limit).pick(limit, self)
 
-    def at_least(self, limit: Any) -> Reg:
+    def at_least(self, limit: Reg | float) -> Reg:
         return (self < limit).pick(limit, self)
 
     def cast(self, how: str, kind: str) -> Reg:

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from . import maths
 from .ir import VECTOR, Function, Pointer, Reg, transpose
 
-# Each line is an op and its inputs: earlier lines by their number, or what was loaded as ~0, ~1, ...
+# Each line is an op and its inputs: earlier lines by number, or what was loaded as ~0, ~1, ...
 Code = tuple[tuple[str, tuple[int, ...]], ...]
 
 
@@ -50,7 +50,7 @@ def evaluate(code: Code, loaded: Sequence[Any], results: list[Any], wanted: Sequ
 
 def _width(code: Code, lanes: int) -> int:
     """Short code waits on its own results, so give it two vectors at a time to work on."""
-    short = sum(maths.cost(op, len(inputs)) for op, inputs in code) < 300
+    short = maths.cost(code) < 300
     return 2 * VECTOR if short and lanes % (2 * VECTOR) == 0 else VECTOR
 
 
@@ -93,7 +93,7 @@ class Straight:
 class Loop:
     """The same ops on many nodes. Table: turns, each stored line's address, then inputs by turn.
 
-    A turn is one node in all its lanes or, with one lane, a vector of nodes. Each input is read as a
+    A turn is one node in all its lanes or, with one lane, a vector of nodes. An input is read as a
     "vector", as a "single" number, or is "gathered" from an address per item.
     """
 
@@ -128,7 +128,7 @@ class Loop:
 
 @dataclass(frozen=True)
 class Reduce:
-    """Long sums or maxima. Table: how many, then for each its address, length, first input and terms."""
+    """Long sums or maxima. Table: how many, then each one's address, length, start and terms."""
 
     op: str
     in_lanes: tuple[bool, bool, bool]  # the first input, and the two factors of a term
@@ -243,7 +243,7 @@ class Tiles:
 
 @dataclass(frozen=True)
 class Transpose:
-    """Turn squares of numbers over. Table: squares, the pitch, then each one's target and columns."""
+    """Turn squares of numbers over. Table: how many, pitch, then each one's target and columns."""
 
     def emit(self, call: Call) -> None:
         pitch = call.table[1]

@@ -1,14 +1,14 @@
 """Each op's value as LLVM instructions. There are no derivatives here: those are nodes already.
 
-Single numbers go to the C library, as they do in Python. LLVM would call it lane by lane for vectors
-too, so the common functions have vector forms, good to a few units in the last place.
+Single numbers go to the C library, as they do in Python. LLVM would call it lane by lane for
+vectors too, so the common functions have vector forms, good to a few units in the last place.
 """
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import inf, nan
 from typing import Any
 
@@ -227,6 +227,6 @@ _CHEAP |= {"relu", "where", "less", "less_equal", "equal", "not_equal", "dot", "
 _CHEAP |= {"maximum", "minimum", "peak", "take", "sign", "share", "position"}
 
 
-def cost(op: str, inputs: int) -> int:
-    """Roughly how many instructions the op takes."""
-    return max(1, inputs - 1) if op in _CHEAP else 20
+def cost(code: Iterable[tuple[str, Sequence[int]]]) -> int:
+    """Roughly how many instructions these ops, with these inputs, take."""
+    return sum([max(1, len(inputs) - 1) if op in _CHEAP else 20 for op, inputs in code])

@@ -74,7 +74,7 @@ class Native:
         return int(self._engine.get_function_address(name))
 
     def function(self, name: str, count: int) -> Callable[..., int]:
-        """A function of `count` ints or addresses, which lets other Python threads run meanwhile."""
+        """A function of `count` ints or addresses, which lets other threads run meanwhile."""
         function: Any = _signature(count)(self.address(name))
         function.owner = self
         return function  # type: ignore[no-any-return]

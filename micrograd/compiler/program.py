@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import struct
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from ..tracing import check_size, tracing
 from . import columns, entry
 from .mapping import Mapper
 from .single import Single
-from .trace import Captured, capture
+from .trace import Captured, capture, settle
 
 
 def compile(f: Callable[..., Any], *examples: Any) -> Program:
@@ -29,9 +31,9 @@ def compile(f: Callable[..., Any], *examples: Any) -> Program:
     """
     if not callable(f):
         raise TypeError(f"compile takes a function and then example arguments, not {f!r:.60}")
-    program = Program(*trace(f, examples))
-    program._prepare()
-    return program
+    captured, form, result_form = trace(f, examples)
+    settle(captured)
+    return Program(captured, form, result_form)._prepare()
 
 
 def trace(
@@ -61,7 +63,7 @@ class Program:
     def _prepare(self) -> Program:
         single = self._code.single(exact=False)
         if single.has_entry:
-            address, memory = single.native.address("entry"), single.layout.memory()
+            address, memory = single.native.address("entry"), single.layout.allocate()
             self.__call__ = entry.builtin(address, self._code, memory, single.ints)
         return self
 
@@ -85,6 +87,13 @@ def _revive(captured: Captured, form: trees.Form, result_form: trees.Form) -> Pr
     return Program(captured, form, result_form)._prepare()
 
 
+class BadIndex(IndexError):
+    """`take` got a bad index in one row of `map`. Its `args` are the row and the problem."""
+
+    def __str__(self) -> str:
+        return "Row {}: {}".format(*self.args)
+
+
 class _Code:
     """A program's graph and the native code made from it, each kind when it is first needed."""
 
@@ -105,15 +114,19 @@ class _Code:
         self._check_count(args)
         parts = list(map(columns.matching, args, self.form[1], range(len(args))))
         if self.outside:
-            parts.append([v._data for v in self.outside])
+            parts.append(self._outside_now())
         inputs = parts[0] if len(parts) == 1 else np.concatenate(parts or [[]])
         single = self.single(exact=False)
         results = single(inputs)
         if single.hopeful and np.isnan(results).any():
             results = self.single(exact=True)(inputs)
         if self.checked and results[-1]:
-            self.graph.evaluate([float(x) for x in inputs])  # raises, naming the index
+            self.graph.evaluate(inputs)  # raises, naming the index
         return self.build(results)
+
+    def _outside_now(self) -> columns.Array:
+        # Several times quicker than letting NumPy look at each float.
+        return np.frombuffer(struct.pack(f"{len(self.outside)}d", *[v._data for v in self.outside]))
 
     def map(self, args: Sequence[Any], shared: Any) -> Any:
         self._check_count(args)
@@ -139,8 +152,8 @@ class _Code:
             )
         if len(counts := {len(array) for array in arrays}) > 1:
             raise ValueError(
-                f"The arguments of map have {' and '.join(map(str, sorted(counts)))} rows. Give each "
-                "a row per call, or name those that are the same for all calls in shared=..."
+                f"The arguments of map have {' and '.join(map(str, sorted(counts)))} rows. Give "
+                "each a row per call, or name those that are the same for all calls in shared=..."
             )
         same += [v._data for v in self.outside]
 
@@ -153,21 +166,18 @@ class _Code:
                 result[again] = rows
         if has_nan and self.checked and results[-1].any():
             row = int(np.isnan(results[-1]).argmax())
-            known = {
-                n: float(x)
-                for ns, a in zip(nodes, arrays, strict=True)
-                for n, x in zip(ns, a[row], strict=True)
-            }
-            rest = iter(same)
-            try:
-                self.graph.evaluate(
-                    [known[n] if n in known else float(next(rest)) for n in self.graph.inputs]
-                )
-            except IndexError as error:
-                located = IndexError(f"Row {row}: {error}")
-                located.row = row  # type: ignore[attr-defined]
-                raise located from error
+            self._refuse_index(row, nodes, arrays, same)
         return columns.from_rows(self.result_form, iter(results))
+
+    def _refuse_index(
+        self, row: int, nodes: list[list[int]], arrays: list[columns.Array], same: list[float]
+    ) -> None:
+        own = dict(zip(chain(*nodes), chain(*[array[row] for array in arrays]), strict=True))
+        rest = iter(same)
+        try:
+            self.graph.evaluate([own[n] if n in own else next(rest) for n in self.graph.inputs])
+        except IndexError as error:
+            raise BadIndex(row, str(error)) from None
 
     def _mapper(self, fixed: frozenset[int], nodes: list[list[int]], exact: bool) -> Mapper:
         if (fixed, exact) not in self._mappers:

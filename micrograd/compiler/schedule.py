@@ -1,7 +1,7 @@
-"""Stage 3: find the loops. Group nodes that do the same thing into steps, and put the steps in order.
+"""Stage 3: find the loops. Group nodes that do the same thing into steps, and order the steps.
 
-Nodes are alike if they apply the same op to alike inputs. Many alike nodes make a loop (`Map`). Sums
-that share their vectors make a matrix product (`Product`). What is left runs in a line (`Run`).
+Nodes are alike if they apply the same op to alike inputs. Many alike nodes make a loop (`Map`).
+Sums that share their vectors make a matrix product (`Product`). The rest run in a line (`Run`).
 Nothing here knows about networks: a layer is found because its neurons share their inputs.
 """
 
@@ -10,10 +10,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
-import numpy as np
-
+from . import chains
 from .flat import Graph, Nodes, halves
 from .simplify import is_small
 
@@ -58,7 +56,7 @@ Step = Run | Map | Reductions | Product
 
 
 class Schedule:
-    """The steps that compute `graph`. Nodes that depend on `per_case` inputs have a lane per case."""
+    """The steps that compute `graph`. What depends on `per_case` inputs has a lane per case."""
 
     def __init__(self, graph: Graph, per_case: Sequence[int], wide: int = WIDE) -> None:
         self.graph = graph
@@ -75,7 +73,9 @@ class Schedule:
         if per_case:
             self._match_lanes()
         if wide > 1 and not self.looped and 1000 < len(graph.order) < WIDE * max(depth):
-            self.steps += map(Run, _cut(graph, graph.order))  # one long chain: nothing to group
+            self.steps += map(
+                Run, chains.cut(graph, graph.order)
+            )  # one long chain: nothing to group
         else:
             self._order_groups(*self._group())
 
@@ -98,7 +98,7 @@ class Schedule:
             sharing = Counter(vector for pair in vectors.values() for vector in pair)
             loose = []
             for node in nodes:
-                pair = vectors.get(node, ())
+                pair: Sequence[Nodes] = vectors.get(node, ())
                 dense = [v for v in pair if sharing[v] >= 4 and sharing[v] * len(v) >= 32]
                 if any(args[a] or ops[a] == "input" for v in dense for a in v) and len(pair[0]) > 1:
                     self.looped.add(node)
@@ -113,23 +113,7 @@ class Schedule:
                 usual = {k for k, count in lengths.items() if k <= 9 and 2 * count >= len(loose)}
                 self.looped.update(n for n in loose if len(args[n]) not in usual)
         if trailing:
-            self._add_up_on_the_way(trailing)
-
-    def _add_up_on_the_way(self, sums: list[int]) -> None:
-        """Make running totals of sums whose terms appear one by one along a chain, as an ODE's do."""
-        graph, args, varies = self.graph, self.graph.args, self.varies
-        when = [-1] * len(args)
-        for i, node in enumerate(graph.order):
-            when[node] = i
-        for node in sums:
-            total = args[node][0]
-            for a, b in zip(*halves(args[node]), strict=True):
-                when.append(max(when[total], when[a], when[b]))
-                total = graph.add("dot", (total, a, b))
-                varies.append(varies[args[total][0]] or varies[a] or varies[b])
-            graph.ops[node], args[node] = "identity", (total,)
-            when[node] += 0.5  # type: ignore[call-overload]
-        graph.order.sort(key=when.__getitem__)
+            chains.add_up_on_the_way(graph, trailing, self.varies)
 
     def _match_lanes(self) -> None:
         """A loop reads a vector as all lanes or all single numbers, so widen the odd ones out."""
@@ -223,7 +207,7 @@ class Schedule:
                 continue
             if turn:
                 nodes = sorted((n for g in numbers for n in members[g]), key=rank.__getitem__)
-                self.steps += map(Run, _cut(self.graph, nodes))
+                self.steps += map(Run, chains.cut(self.graph, nodes))
             else:
                 self.steps += (step for g in numbers for step in self._products(members[g]))
             for number in numbers:
@@ -291,28 +275,10 @@ class Schedule:
         for columns, lefts in blocks.items():
             matrix = [[partners[left][c] for c in columns] for left in lefts]
             side = len(lefts) if varies[matrix[0][0]] else max(len(lefts), len(columns))
-            if side >= 4 and len(lefts) * len(columns) * len(lefts[0]) >= 24:
+            size = len(lefts) * len(columns) * len(lefts[0])
+            if side >= 4 and size >= (24 if any(lanes) else 48):
                 yield Product(matrix, lefts, [rights[c] for c in columns])
             else:
                 rest += (node for row_nodes in matrix for node in row_nodes)
         if rest:
             yield Reductions(rest)
-
-
-def _cut(graph: Graph, nodes: list[int], shortest: int = 100, longest: int = 300) -> list[list[int]]:
-    """Cut a long run into pieces, at places chosen by the ops around them.
-
-    A chain that repeats a pattern is thus always cut at the same point of the pattern. Its pieces
-    come out alike, and are compiled once.
-    """
-    if len(nodes) <= longest + shortest:
-        return [nodes]
-    kinds: dict[tuple[str, int], int] = {}
-    tokens = [kinds.setdefault((graph.ops[n], len(graph.args[n])), len(kinds)) for n in nodes]
-    weights = [pow(48271, i, 2**31 - 1) for i in range(2, 50)]
-    scores = np.convolve(np.array(tokens, dtype=np.int64) + 1, weights)[: len(nodes)] % 1000003
-    cuts = [0]
-    while cuts[-1] + longest < len(nodes):
-        start = cuts[-1] + shortest
-        cuts.append(start + int(scores[start : cuts[-1] + longest].argmin()))
-    return [nodes[a:b] for a, b in pairwise([*cuts, len(nodes)])]

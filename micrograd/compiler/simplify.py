@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import functools
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from .flat import CONDITIONS, Graph, Nodes, halves
@@ -69,7 +70,7 @@ def drop_gates(graph: Graph, exact: bool) -> bool:
 
 
 def gather_sums(graph: Graph, uses: list[int]) -> None:
-    """Turn `b + w0 * x0 + w1 * x1 + ...` into one `dot`, so that a hand-written neuron is like ours."""
+    """Turn `b + w0 * x0 + w1 * x1 + ...` into one `dot`: a hand-written neuron is then ours."""
     ops, args, one = graph.ops, graph.args, graph.number(1.0)
     absorbed: set[int] = set()
     for node in reversed(graph.order):
@@ -160,6 +161,31 @@ def sum_over_cases(graph: Graph, per_case: Sequence[int]) -> None:
         n if ops[n] == "across" and uses[n] == 1 else graph.add("result", (zero, n, one))
         for n in graph.outputs
     ]
+    _face_one_way(graph, [n for n in graph.outputs if len(args[n]) > 3])
+
+
+def _face_one_way(graph: Graph, sums: list[int]) -> None:
+    """Swap factors so that those which belong to a matrix's rows are all on the left.
+
+    A weight that is used forwards and transposed has terms of both kinds. Two factors belong to the
+    same row if they meet in other sums too.
+    """
+    appearances: dict[int, set[int]] = defaultdict(set)
+    for node in sums:
+        for factor in graph.args[node][1:]:
+            appearances[factor].add(node)
+
+    @functools.cache
+    def together(a: int, b: int) -> bool:
+        return len(appearances[a] & appearances[b]) > 1
+
+    for node in sums:
+        terms = list(zip(*halves(graph.args[node]), strict=True))
+        first = terms[0][0]
+        terms = [
+            (a, b) if together(a, first) or not together(b, first) else (b, a) for a, b in terms
+        ]
+        graph.args[node] = _dot_args(graph.args[node][0], terms)
 
 
 def _dot_args(bias: int, terms: Terms) -> Nodes:

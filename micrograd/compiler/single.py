@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .. import trees
 from . import entry, native
@@ -19,7 +17,7 @@ _QUICK = 100_000  # cycles. A longer call lets go of the interpreter's lock whil
 
 
 class Single:
-    """Native code for `graph`, with a quick entry too if the `forms` of its arguments and result allow."""
+    """Native code for `graph`, and a quick entry if the `forms` of arguments and result allow."""
 
     def __init__(
         self,
@@ -30,7 +28,7 @@ class Single:
     ) -> None:
         graph, self.hopeful = simplify(source, exact)
         self.layout = layout = Layout(Schedule(graph, ()), 1, native.target().registers)
-        self.outputs = layout.addresses(graph.outputs)
+        self.count, self.outputs = len(graph.inputs), layout.addresses(graph.outputs)
         self.ints = layout.tape.array()
         self.memories: list[tuple[NDArray[np.float64], int]] = []  # one for each call under way
 
@@ -42,17 +40,17 @@ class Single:
         self.has_entry = bool(forms and entry.suits(*forms) and layout.tape.work < _QUICK)
         if forms and self.has_entry:
             addresses = layout.addresses(graph.inputs).tolist(), self.outputs.tolist()
-            entry.emit(module, forms, addresses, end, self.hopeful or checked)
+            entry.Entry(module).emit(forms, addresses, end, self.hopeful or checked)
         self.native = native.build(module)
         self.run, self.tape_address = self.native.function("run", 2), self.ints.ctypes.data
 
-    def __call__(self, inputs: Sequence[float]) -> NDArray[np.float64]:
+    def __call__(self, inputs: ArrayLike) -> NDArray[np.float64]:
         try:
             memory, address = self.memories.pop()
         except IndexError:
-            memory = self.layout.memory()
+            memory = self.layout.allocate()
             address = memory.ctypes.data
-        memory[: len(inputs)] = inputs  # with no lanes and no twins, the inputs come first
+        memory[: self.count] = inputs  # with no lanes and no twins, the inputs come first
         self.run(address, self.tape_address)
         results = memory[self.outputs]
         self.memories.append((memory, address))

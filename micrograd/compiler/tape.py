@@ -34,7 +34,7 @@ def threads() -> int:
 
 
 class Tape:
-    """Each entry is a kernel's number, whether to share it, its own length, and the kernel's table."""
+    """Each entry is a kernel's number, whether to share it, its length, and the kernel's table."""
 
     def __init__(self) -> None:
         self.kernels: dict[Kernel, int] = {}
@@ -42,13 +42,14 @@ class Tape:
         self.shared = False
         self.work = 0  # roughly, in cycles
 
-    def add(self, kernel: Kernel, table: Sequence[int], work: int = 0) -> None:
-        """Add a call. Give its `work` in cycles if the kernel can do a part of it."""
+    def add(self, kernel: Kernel, table: Sequence[int], work: int, divisible: bool = False) -> None:
+        """Add a call that takes about `work` cycles. A `divisible` kernel can do a part of it."""
         number = self.kernels.setdefault(kernel, len(self.kernels))
-        self.ints += (number, work > WORTH_SHARING, len(table) + 3)
+        share = divisible and work > WORTH_SHARING
+        self.ints += (number, share, len(table) + 3)
         self.ints += table
-        self.shared |= work > WORTH_SHARING
-        self.work += work or 2 * len(table)
+        self.shared |= share
+        self.work += work
 
     def note(self, table: Sequence[int]) -> int:
         """Keep a table after the last call, for other code to read. Returns where it is."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from ..op import TABLE, Op
 from ..tracing import Formula, Trace
 from .flat import Graph
 
-# The formulas of these are written with other ops, as those of users' ops are, so they are traced too.
+# Like users' ops, these have formulas that are written with other ops, and so can be traced.
 _COMPOSITE = (ops.log_sum_exp, ops.direction, ops.one_minus_square)
 
 
@@ -24,8 +25,17 @@ class Captured(NamedTuple):
     checked: bool  # whether there is one more output at the end: nan for a bad index, or else 0
 
 
-def capture(trace: Trace, variables: Sequence[Value], results: Sequence[Any]) -> Captured:
-    """The flat graph from `variables` to `results`. Call it once the trace is over."""
+def capture(
+    trace: Trace,
+    variables: Sequence[Value],
+    results: Sequence[Any],
+    kept: dict[Op, str] | None = None,
+) -> Captured:
+    """The flat graph from `variables` to `results`. Call it once the trace is over.
+
+    Some ops are rewritten in ways that keep their value but not their slope. For a graph that is
+    yet to be differentiated, pass `kept`: those ops then stay whole, and it gets their names.
+    """
     flat = Graph()
     place = {v: flat.input() for v in variables}
     outside: list[Value] = []
@@ -34,10 +44,15 @@ def capture(trace: Trace, variables: Sequence[Value], results: Sequence[Any]) ->
 
     def apply(op: Op, *args: int) -> int:
         nonlocal valid
-        if op is ops.identity or op is ops.frozen:
+        if op is ops.identity or (op is ops.frozen and kept is None):
             return args[0]
         if op.closure is not None:
             op.forward()  # raises, naming the node
+        if kept is not None and op is not ops.position:
+            if op is ops.fixed_power and flat.numbers.get(args[1]) == 2:
+                return flat.node("multiply", args[0], args[0])
+            name = op.name if TABLE.get(op.name) is op else f"{op.name} #{len(kept)}"
+            return flat.add(kept.setdefault(op, name), args)
         if TABLE.get(op.name) is not op or op in _COMPOSITE:
             return formula(op, len(args)).run(args, apply, flat.number)[0]  # type: ignore[no-any-return]
         node = flat.node(op.name, *args)
@@ -50,6 +65,8 @@ def capture(trace: Trace, variables: Sequence[Value], results: Sequence[Any]) ->
     plain = {op: op.name for op in TABLE.values()}
     for op in (ops.identity, ops.frozen, ops.position, *_COMPOSITE):
         del plain[op]
+    if kept is not None:
+        del plain[ops.power], plain[ops.fixed_power]
 
     began, roots = trace.began, [v for v in results if isinstance(v, Value)]
     at, make = place.__getitem__, flat.node
@@ -69,3 +86,19 @@ def capture(trace: Trace, variables: Sequence[Value], results: Sequence[Any]) ->
         flat.outputs.append(flat.node("where", valid, flat.number(0.0), flat.number(math.nan)))
     flat.prune()
     return Captured(flat.copy(), outside, bool(positions))
+
+
+def settle(captured: Captured) -> None:
+    """Make constants of the outside Values that nobody holds, such as a `Value(0)` made in `f`."""
+    graph, outside = captured.graph, captured.outside
+    first = len(graph.inputs) - len(outside)
+    candidates = [
+        (n, v._data, weakref.ref(v)) for n, v in zip(graph.inputs[first:], outside, strict=True)
+    ]
+    del graph.inputs[first:], outside[:]
+    for node, number, reference in candidates:
+        if (v := reference()) is None:
+            graph.ops[node], graph.numbers[node] = "number", number
+        else:
+            graph.inputs.append(node)
+            outside.append(v)

@@ -55,6 +55,26 @@ def test_the_quick_entry_hands_over_whatever_it_does_not_know():
         program([1.0, "2"], 4.0)
 
 
+def test_the_quick_entry_reads_only_arrays_that_are_laid_out_as_it_expects():
+    program = compile(lambda a, k: a * k, np.ones((2, 3)), 1.0)
+    assert type(program.__call__) is type(len)
+    table = np.arange(24.0).reshape(4, 6)
+    plain = table[:2, :3].copy()
+    for a in (
+        plain,
+        table[::2, ::-2],
+        np.asfortranarray(plain),
+        plain.astype(">f8"),
+        plain.astype("f4"),
+    ):
+        for k in (2.0, -1, 3, True):
+            assert_array_equal(program(a, k), a * k)
+    assert program(plain + 1, 10**400).min() == math.inf
+    for wrong in (plain.T.copy(), plain.ravel(), plain[None]):
+        with pytest.raises(ValueError, match=r"shape \(2, 3\)"):
+            program(wrong, 1.0)
+
+
 def test_results_are_not_overwritten_by_later_calls():
     program = compile(lambda a: a * 2, np.ones(3))
     first, _ = program(np.ones(3)), program(np.zeros(3))
@@ -102,6 +122,7 @@ WEIGHT = Value(1.0)
         lambda x: where(~(x > 0), x, 0.0),
         lambda x: np.maximum(np.array([x]), 0),
         lambda x: Value(x.data),
+        lambda x: setattr(Value(0.0), "data", 1.0),
     ],
 )
 def test_whatever_would_freeze_a_number_is_refused(f):
@@ -119,6 +140,19 @@ def test_branching_on_what_cannot_change_is_fine():
         return x
 
     assert compile(f, 1.0)(5.0) == 40.0
+
+
+def test_a_value_made_in_the_function_is_a_constant_unless_it_is_kept():
+    kept = []
+
+    def f(x):
+        kept.append(Value(2.0))
+        return Value(1.0) + kept[0] * x
+
+    program = compile(f, 1.0)
+    kept[0].data = 3.0
+    assert program(2.0) == 7.0
+    assert program._code.outside == kept
 
 
 def test_other_threads_stay_eager_during_a_trace():

@@ -18,6 +18,7 @@ from micrograd.compiler.schedule import Product
 SGD = functools.partial(nn.SGD, lr=0.05, momentum=0.9, weight_decay=1e-3)
 PLAIN = functools.partial(nn.SGD, lr=0.05)
 ADAM = functools.partial(nn.Adam, lr=0.01, weight_decay=0.1)
+WITH_MARGIN = functools.partial(nn.squared_error, margin=0.4)
 
 
 def data(count, width, classes=2):
@@ -40,11 +41,11 @@ def on_both_paths(run):
 @pytest.mark.parametrize(
     ("widths", "options", "loss", "optimizer"),
     [
-        ([2, 1], {"activation": m.sigmoid, "output": m.sigmoid}, functools.partial(nn.squared_error, margin=0.4), SGD),
+        ([2, 1], {"activation": m.sigmoid, "output": m.sigmoid}, WITH_MARGIN, SGD),
         ([16, 16, 1], {"activation": m.relu}, nn.binary_cross_entropy, PLAIN),
         ([33, 7, 3], {"activation": m.tanh, "skip": True}, nn.cross_entropy, ADAM),
     ],
-)  # fmt: skip
+)
 def test_same_history_weights_and_predictions(widths, options, loss, optimizer, batch):
     X, Y = data(150, 7)
 

@@ -1,0 +1,66 @@
+"""One flat array holds every number of a program. This is the plan of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .flat import Graph
+from .ir import VECTOR
+
+Addresses = NDArray[np.int64]
+
+
+def padded(count: int) -> int:
+    return -(-count // VECTOR) * VECTOR
+
+
+class Memory:
+    """`at[node]` is a node's address. A node that `varies` by case takes `lanes` numbers."""
+
+    def __init__(self, graph: Graph, varies: list[bool], lanes: int) -> None:
+        self.graph, self.varies, self.lanes = graph, varies, lanes
+        self.at = [-1] * len(graph.ops)
+        self.size = 0
+
+    def reserve(self, count: int) -> int:
+        """The address of `count` new numbers, at the start of a cache line."""
+        start, self.size = self.size, self.size + padded(count)
+        return start
+
+    def allocate(self) -> NDArray[np.float64]:
+        """A new memory, with the constants in place, and room for a vector read to run over."""
+        raw = np.zeros(self.size + 3 * VECTOR)
+        memory = raw[-raw.ctypes.data // 8 % VECTOR :]
+        memory[[self.at[n] for n in self.graph.numbers]] = list(self.graph.numbers.values())
+        return memory
+
+    def addresses(self, nodes: Any) -> Addresses:
+        """The addresses of a list, or a list of lists, of nodes."""
+        if nodes and not isinstance(nodes[0], int):
+            return np.array([[*map(self.at.__getitem__, row)] for row in nodes], dtype=np.int64)
+        return np.array([*map(self.at.__getitem__, nodes)], dtype=np.int64)
+
+    def place(self, nodes: Iterable[int]) -> int:
+        """Lay nodes end to end, those in lanes first. Returns where they start."""
+        start = address = self.size
+        for node in sorted(nodes, key=self.varies.__getitem__, reverse=True):
+            self.at[node] = address
+            address += self.lanes if self.varies[node] else 1
+        self.reserve(address - start)
+        return start
+
+
+def by_vector(addresses: Addresses) -> tuple[str, Addresses]:
+    """The cheapest way to read these a vector at a time, and the table entries for it."""
+    count = len(addresses)
+    vectors = np.pad(addresses, (0, padded(count) - count), mode="edge").reshape(-1, VECTOR)
+    steps = (vectors - vectors[:, :1]).ravel()[:count]
+    if not steps.any():
+        return "single", vectors[:, :1]
+    if (steps == np.arange(count) % VECTOR).all():
+        return "vector", vectors[:, :1]
+    return "gathered", vectors
