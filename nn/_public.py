@@ -10,10 +10,11 @@ from ._losses import binary_cross_entropy, cross_entropy, hinge, softmax, square
 from ._module import Module
 from ._optimizers import SGD, Adam
 from ._storage import load, save
+from ._torch import to_torch
 from ._training import DivergenceError
 
 __all__ = [
     "MLP", "SGD", "Adam", "DivergenceError", "Embedding", "History", "Layer", "Module", "Neuron",
     "Sequential", "Value", "binary_cross_entropy", "cross_entropy", "fit", "hinge", "load", "plot",
-    "predict", "save", "softmax", "squared_error", "uniform",
+    "predict", "save", "softmax", "squared_error", "to_torch", "uniform",
 ]  # fmt: skip

@@ -1,0 +1,85 @@
+"""Trace a model, and wrap its plan so that cases and weights come and go in the user's shapes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from micrograd import Value, trees
+from micrograd.compiler import columns
+from micrograd.compiler.trace import capture
+from micrograd.op import Op
+from micrograd.tracing import refuse, tracing
+
+from .._module import Module
+from .._purity import watching
+from .plan import Plan
+
+
+class Exported(torch.nn.Module):
+    """What `to_torch` returns. It takes a tensor with a row per case, and gives the same."""
+
+    like: Tensor
+
+    def __init__(self, model: Module, example_x: Any) -> None:
+        super().__init__()
+        example = example_x.tolist() if isinstance(example_x, Tensor) else example_x
+        numbers, form = trees.flatten(example, "example_x")
+        variables = [Value(getattr(x, "data", x)) for x in numbers]
+        with watching(model=model), tracing() as traced:
+            output = model(trees.unflatten(form, variables))
+        results, self.output_form = trees.flatten(output, "The model's output")
+        if not (numbers and results):
+            raise ValueError("to_torch needs at least one number in example_x and in the output")
+        kept: dict[Op, str] = {}
+        captured = capture(traced, variables, results, kept)
+        if any(v._rule for v in captured.outside):
+            refuse(
+                "the model uses a Value that was computed before the call",
+                "Keep only leaves in attributes, and compute the rest inside __call__.",
+            )
+        named = dict(model.named_parameters())
+        self.plan = Plan(captured, list(named.values()), kept)
+        self.first_weights = {name: weight.data for name, weight in named.items()}
+
+        shape = columns.shape_of(form)
+        self.case_shape = (len(numbers),) if shape is None else shape
+        is_one_tensor = columns.widths(self.output_form) == [len(results)]
+        has_keys = self.output_form and self.output_form[0] not in (list, trees.ARRAY)
+        self.output_shape = (
+            columns.shape_of(self.output_form) if is_one_tensor and not has_keys else None
+        )
+        # Follows .float(), so that inputs can be converted even if there are no weights.
+        self.register_buffer("like", torch.zeros(1, dtype=torch.float64))
+
+    def forward(self, x: Tensor) -> Any:
+        if not isinstance(x, Tensor):
+            raise TypeError(
+                f"An exported model takes a tensor, not {type(x).__name__}. "
+                "Convert the rows with torch.tensor(X, dtype=torch.float64)."
+            )
+        if not x.ndim or x.shape[1:] != self.case_shape:
+            wanted = ", ".join(map(str, ("cases", *self.case_shape)))
+            raise ValueError(
+                f"The model was exported for a tensor of shape ({wanted}), but got "
+                f"{tuple(x.shape)}. For a single case, pass x[None]."
+            )
+        if x.ndim != 2:
+            x = x.flatten(1) if x.ndim > 2 else x[:, None]
+        rows, shape = self.plan.forward(x.to(self.like.dtype)), self.output_shape
+        if shape is None:  # a tuple or dict of tensors
+            parts = rows.split(columns.widths(self.output_form), 1)  # type: ignore[no-untyped-call]
+            return columns.from_rows(self.output_form, iter(parts))
+        return rows if len(shape) == 1 else rows.reshape(x.shape[0], *shape)
+
+    def copy_to(self, model: Module) -> None:
+        """Set the weights of `model`, the one exported or another of its shape, to these."""
+        if not isinstance(model, Module):
+            raise TypeError(f"copy_to takes the micrograd model, not {type(model).__name__}")
+        numbers = list(self.first_weights.values())  # for those that no gradient can reach
+        for name, places in self.plan.holds.items():
+            for i, number in zip(places, getattr(self.plan, name).flatten().tolist(), strict=True):
+                numbers[i] = number
+        model.load_state_dict(dict(zip(self.first_weights, numbers, strict=True)))

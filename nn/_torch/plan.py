@@ -1,0 +1,119 @@
+"""A flat graph as a PyTorch module, from a row of inputs to a row of outputs for each case."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from micrograd import Value
+from micrograd.compiler.simplify import simplify
+from micrograd.compiler.trace import Captured, capture
+from micrograd.op import TABLE, Op
+from micrograd.tracing import tracing
+
+from .gates import Gates
+from .groups import Group, find_groups
+from .kernels import AUTOGRAD_AGREES, KERNELS
+from .steps import MaskedSums, RuleStep, Step
+from .storage import INPUT, Storage
+
+
+class Plan(torch.nn.Module):
+    """Computes a captured graph. `kept` is what `capture` filled in, if gradients are wanted.
+
+    Of the Values that the graph closes over, those in `weights` become parameters, provided that a
+    gradient can reach them: DistributedDataParallel waits for the gradient of every parameter.
+    """
+
+    def __init__(
+        self,
+        captured: Captured,
+        weights: Sequence[Value] = (),
+        kept: Mapping[Op, str] | None = None,
+    ) -> None:
+        super().__init__()
+        graph, outside, checked = captured
+        outputs = graph.outputs[: -1 if checked else None]
+        # An index is checked as it is computed, so it must be computed even if nothing uses it.
+        graph.outputs = outputs + [n for n in graph.order if graph.ops[n] == "position"]
+        graph, _ = simplify(graph, exact=True)
+        width = len(graph.inputs) - len(outside)
+        inputs, leaves = graph.inputs[:width], dict(zip(graph.inputs[width:], outside, strict=True))
+        groups = list(find_groups(graph, inputs))
+        table = {**TABLE, **{name: op for op, name in (kept or {}).items()}}
+        gates = Gates(graph, [] if kept is None else outputs, table)
+        self.has_shadows = any(gates.may_leak(group.nodes) for group in groups)
+
+        storage = Storage(len(graph.ops), graph.numbers | {n: v.data for n, v in leaves.items()})
+        storage.place(INPUT, np.array(inputs, dtype=np.int64), per_case=True)
+        number = {weight: i for i, weight in enumerate(weights)}
+        trained = [n for n, v in leaves.items() if v in number and n in gates.possible]
+        wanted = [
+            a for group in groups if gates.pass_gradients(group.nodes) for a in group.operands
+        ]
+        storage.place_weights(trained, [*wanted, np.array(outputs)])
+        self.steps = torch.nn.ModuleList(self._step(group, gates, storage) for group in groups)
+        self.output = storage.read(np.array(outputs))
+
+        for block in storage.weights:
+            self.register_parameter(block.name, torch.nn.Parameter(storage.tensor(block)))
+        for block in storage.constants:
+            self.register_buffer(block.name, storage.tensor(block))
+        self.leaves = [block.name for block in storage.weights + storage.constants]
+        # For each parameter, which of `weights` it holds.
+        self.holds = {b.name: [number[leaves[n]] for n in b.nodes.flat] for b in storage.weights}
+
+    def _step(self, group: Group, gates: Gates, storage: Storage) -> Step:
+        (kernel, nodes, operands), graph = group, gates.graph
+        name, op = f"step_{nodes[0]}", graph.ops[nodes[0]]
+        live = gates.pass_gradients(nodes)
+        masked = live and self.has_shadows and gates.involve(nodes)
+        by_rule = kernel not in KERNELS or (live and op not in AUTOGRAD_AGREES)
+        certain = [n in gates.certain for n in nodes]
+        step: Step
+        if by_rule or (masked and op != "dot"):
+            args = np.array([graph.args[n] for n in nodes])
+            reads = [storage.read(args)]
+            step = RuleStep(*_rules(gates.table[op], args.shape[1]), name, op, reads, certain)
+        else:
+            reads = [storage.read(operand) for operand in operands]
+            if masked:
+                step = MaskedSums(name, kernel, reads, certain)
+            else:
+                step = Step(name, kernel, reads, detached=not live)
+        storage.place(name, np.array(nodes), any(read.per_case for read in reads))
+        return step
+
+    def forward(self, x: Tensor) -> Tensor:
+        blocks = {name: getattr(self, name) for name in self.leaves}
+        blocks[INPUT] = x
+        shadows = {k: torch.empty_like(v) for k, v in blocks.items()} if self.has_shadows else None
+        for step in self.steps:
+            step.run(blocks, shadows)  # type: ignore[operator]
+        output = self.output
+        return output.of(blocks) if output.per_case else output.of(blocks).repeat(x.shape[0], 1)
+
+
+def _rules(op: Op, count: int) -> tuple[Plan, Plan]:
+    """An op's formula, and its slopes and gates, as plans of their own."""
+
+    def formula(*inputs: Value) -> list[Any]:
+        return [op(*inputs) if TABLE.get(op.name) is op else op.forward(*inputs)]
+
+    def rule(*point: Value) -> list[Any]:
+        slopes = op.partials(*point)
+        gates = op.gates(*point[:-1]) if op.gates else [slope is not None for slope in slopes]
+        return [x if isinstance(x, Value) else float(x or 0) for x in (*slopes, *gates)]
+
+    return _plan_of(formula, count), _plan_of(rule, count + 1)
+
+
+def _plan_of(f: Callable[..., list[Any]], count: int) -> Plan:
+    variables = [Value(0.0) for _ in range(count)]
+    with tracing() as traced:
+        results = f(*variables)
+    return Plan(capture(traced, variables, results))
