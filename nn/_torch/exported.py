@@ -46,11 +46,8 @@ class Exported(torch.nn.Module):
 
         shape = columns.shape_of(form)
         self.case_shape = (len(numbers),) if shape is None else shape
-        is_one_tensor = columns.widths(self.output_form) == [len(results)]
-        has_keys = self.output_form and self.output_form[0] not in (list, trees.ARRAY)
-        self.output_shape = (
-            columns.shape_of(self.output_form) if is_one_tensor and not has_keys else None
-        )
+        is_array = self.output_form is None or self.output_form[0] in (list, trees.ARRAY)
+        self.output_shape = columns.shape_of(self.output_form) if is_array else None
         # Follows .float(), so that inputs can be converted even if there are no weights.
         self.register_buffer("like", torch.zeros(1, dtype=torch.float64))
 
@@ -69,7 +66,7 @@ class Exported(torch.nn.Module):
         if x.ndim != 2:
             x = x.flatten(1) if x.ndim > 2 else x[:, None]
         rows, shape = self.plan.forward(x.to(self.like.dtype)), self.output_shape
-        if shape is None:  # a tuple or dict of tensors
+        if shape is None:  # a tuple, dict or ragged list, of tensors
             parts = rows.split(columns.widths(self.output_form), 1)  # type: ignore[no-untyped-call]
             return columns.from_rows(self.output_form, iter(parts))
         return rows if len(shape) == 1 else rows.reshape(x.shape[0], *shape)

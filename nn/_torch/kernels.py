@@ -34,11 +34,16 @@ def _chain(*inputs: Tensor) -> Tensor:
     return sum(rest, first)
 
 
-def _bell(x: Tensor) -> Tensor:
+def _sigmoid_slope(x: Tensor) -> Tensor:
     return torch.sigmoid(x) * torch.sigmoid(-x)
 
 
-def _test(compare: Kernel) -> Kernel:
+def _share(a: Tensor, b: Tensor) -> Tensor:
+    ordered = (a <= b) | (a > b)
+    return torch.where(a == b, 0.5, (a > b).to(a.dtype)).where(ordered, nan)
+
+
+def _comparison(compare: Kernel) -> Kernel:
     return lambda a, b: compare(a, b).to(a.dtype)
 
 
@@ -55,15 +60,15 @@ KERNELS: dict[str, Kernel] = {
     "power": torch.pow,
     "fixed_power": torch.pow,
     "softplus": lambda x: x.relu() + (-x.abs()).exp().log1p(),  # PyTorch's own cuts off at 20
-    "sigmoid_slope": _bell,
-    "tanh_slope": lambda x: 4 * _bell(2 * x),
+    "sigmoid_slope": _sigmoid_slope,
+    "tanh_slope": lambda x: 4 * _sigmoid_slope(2 * x),
     "step": lambda x: torch.where(x > 0, 1.0, x.relu()),
     "sign": lambda x: torch.where(x.abs() > 0, x.sign(), x),
-    "share": lambda a, b: torch.where(a == b, 0.5, (a > b).to(a.dtype)).where((a <= b) | (a > b), nan),
-    "less": _test(torch.lt),
-    "less_equal": _test(torch.le),
-    "equal": _test(torch.eq),
-    "not_equal": _test(torch.ne),
+    "share": _share,
+    "less": _comparison(torch.lt),
+    "less_equal": _comparison(torch.le),
+    "equal": _comparison(torch.eq),
+    "not_equal": _comparison(torch.ne),
     "where": lambda condition, a, b: torch.where(condition != 0, a, b),
     "peak": lambda xs: xs.amax(-1),
     "position": _position,

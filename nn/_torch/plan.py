@@ -65,7 +65,10 @@ class Plan(torch.nn.Module):
             self.register_buffer(block.name, storage.tensor(block))
         self.leaves = [block.name for block in storage.weights + storage.constants]
         # For each parameter, which of `weights` it holds.
-        self.holds = {b.name: [number[leaves[n]] for n in b.nodes.flat] for b in storage.weights}
+        self.holds = {
+            block.name: [number[leaves[n]] for n in block.nodes.ravel().tolist()]
+            for block in storage.weights
+        }
 
     def _step(self, group: Group, gates: Gates, storage: Storage) -> Step:
         (kernel, nodes, operands), graph = group, gates.graph

@@ -52,7 +52,7 @@ class Read(torch.nn.Module):
             flat = flat.index_select(-1, self.index)
         elif self.size < flat.shape[-1]:
             flat = flat.narrow(-1, self.start, self.size)
-        return flat.unflatten(-1, self.shape) if len(self.shape) > 1 else flat
+        return torch.unflatten(flat, -1, self.shape) if len(self.shape) > 1 else flat
 
 
 class Storage:

@@ -54,7 +54,7 @@ def weight_gradients(exported, model):
     return [p.data for p in receiver.parameters()]
 
 
-def assert_agree(model, X, rtol=1e-12, atol=1e-12):
+def assert_agree(model, X):
     """Compare outputs, and the gradients of a random mix of them for every weight and input."""
     exported, x = nn.to_torch(model, X[0]), tensor(X).requires_grad_()
     y = exported(x).reshape(len(X), -1)
@@ -76,7 +76,7 @@ def assert_agree(model, X, rtol=1e-12, atol=1e-12):
         (x_grad.reshape(len(X), -1), slopes),
         (weight_gradients(exported, model), [p.grad for p in model.parameters()]),
     ]:
-        np.testing.assert_allclose(got, expected, rtol=rtol, atol=atol)
+        np.testing.assert_allclose(got, expected, rtol=1e-12, atol=1e-12)
     return exported
 
 
@@ -131,7 +131,7 @@ MODELS = {
     "skips": lambda: nn.MLP(12, [5, 4, 2], activation=mg.tanh, skip=True, seed=0),
     "softmax": lambda: nn.Sequential(nn.MLP(12, [6, 4], seed=0), nn.softmax),
     "leaky": lambda: nn.MLP(12, [6, 5, 2], activation=leaky, seed=0),
-    "primitive": lambda: nn.Sequential(nn.Layer(12, 5, activation=cube, seed=0), nn.MLP(5, [4, 1], seed=0)),
+    "primitive": lambda: nn.Sequential(nn.Layer(12, 5, seed=0), cube, nn.MLP(5, [4, 1], seed=0)),
     "attention": lambda: Custom(attention, 27),
     "recurrent": lambda: Custom(recurrent, 20),
     "tied": lambda: Custom(tied, 24),
@@ -140,6 +140,7 @@ MODELS = {
     "inner derivative": lambda: Custom(inner_derivative, 5),
     "logsumexp": lambda: Custom(lambda w, x: mg.logsumexp([1e6 + w[0], *[1e6 + v for v in x]]), 1),
     "leaves as outputs": lambda: Custom(lambda w, x: [w[1], x[3], 2.0, w[1], w[0] * w[2]], 4),
+    "growing sums": lambda: Custom(lambda w, x: [dot(w[:i], x[:i], w[3]) for i in range(4)], 4),
     "no input used": lambda: Custom(lambda w, x: [w[0].exp(), dot(w, w)], 3),
 }  # fmt: skip
 each_model = pytest.mark.parametrize("build", MODELS.values(), ids=MODELS)
@@ -202,7 +203,8 @@ def test_embeddings_and_take():
     model = nn.Sequential(nn.Embedding(5, 3, seed=0), nn.MLP(6, [4, 2], seed=0))
     exported = assert_agree(model, [[0, 4], [2, 2], [4, 1]])
     assert torch.equal(exported(torch.tensor([[0, 4]])), exported(tensor([[0, 4]])))
-    assert_agree(Custom(lambda w, x: take([w[0], x[1], w[1] * x[1]], x[0]), 2), [[0, 2], [1, 3], [2, 4]])  # fmt: skip
+    mixed = Custom(lambda w, x: take([w[0], x[1], w[1] * x[1]], x[0]), 2)
+    assert_agree(mixed, [[0, 2], [1, 3], [2, 4]])
 
 
 @pytest.mark.parametrize("index", [-1, 5, 1.5, nan])
