@@ -66,7 +66,7 @@ def install():
 
 
 def environment(who):
-    kept = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("OPENBLAS_", "PYTHON"))}
     return kept | {"PYTHONPATH": str(HOME / "karpathy" if who == KARPATHY else HERE.parent)}
 
 

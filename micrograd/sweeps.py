@@ -12,7 +12,7 @@ from heapq import heapify, heappop, heappush
 from typing import Any
 
 from . import graph, ops
-from .engine import Value
+from .engine import Value, constant
 
 Links = list[list[tuple[int, Any]]]
 
@@ -66,6 +66,7 @@ def propagate(links: Links, seeds: Mapping[int, float]) -> dict[int, float]:
 # One term of the chain rule: whether it counts, a gradient, and a local slope. While compiling, a
 # gate is not yet open or closed, so "whether" can be a condition node.
 _Term = tuple[Any, Any, Any]
+_ONE, _ZERO = constant(1.0), constant(-0.0)  # adding -0.0, unlike 0.0, compiles to nothing
 SlopeCache = dict[Value, list[tuple[Value, Any, Any]]]
 
 
@@ -118,9 +119,11 @@ def _links(node: Value, cache: SlopeCache | None) -> list[tuple[Value, Any, Any]
     """(input, gate, slope) for each input that may get a gradient, with the slopes as Values."""
     op: Any = node._rule
     if op is ops.add:  # as in `backward`, the two commonest ops are spelled out
-        return [(node._a, True, 1.0), (node._b, True, 1.0)]
+        return [(node._a, True, _ONE), (node._b, True, _ONE)]
     if op is ops.multiply:
         a, b = node._a, node._b
+        if a._data is node._x and b._data is node._y:
+            return [(a, True, b), (b, True, a)]
         return [(a, True, _as_it_was(b, node._y)), (b, True, _as_it_was(a, node._x))]
     if cache is not None and node in cache:
         return cache[node]
@@ -157,13 +160,13 @@ def _gather(terms: list[_Term], unions: dict[tuple[int, ...], Any] | None) -> tu
     """Whether any of the terms counts, and the sum of gradient x slope over those that do."""
     if len(terms) == 1:
         flag, grad, slope = terms[0]
-        if type(slope) is float and slope == 1:
+        if slope is _ONE or (type(slope) is float and slope == 1):
             return flag, grad  # a gradient that nothing reached is 0 already
         return flag, grad * slope if flag is True else ops.chain(flag, grad, slope)
     flags, grads, slopes = zip(*terms, strict=True)
     distinct = dict(zip(map(id, flags), flags, strict=True))
     if len(distinct) == 1 and flags[0] is True:
-        return True, ops.weighted_sum(-0.0, *grads, *slopes)  # adding -0.0 compiles to nothing
+        return True, Value._apply(ops.weighted_sum, (_ZERO, *grads, *slopes))
     total = ops.chain(*flags, *grads, *slopes)
     if id(True) in distinct or len(distinct) == 1 or unions is None:
         return distinct.get(id(True), flags[0]), total

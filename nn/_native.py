@@ -14,10 +14,10 @@ from micrograd.compiler.descent import Array, Descent
 from micrograd.compiler.flat import Graph
 from micrograd.compiler.program import BadIndex, Program, trace
 from micrograd.compiler.trace import capture
-from micrograd.tracing import refuse, tracing
+from micrograd.tracing import tracing
 
 from ._data import Table
-from ._purity import watching
+from ._purity import check_leaves, watching
 from ._training import ROW_BITS, EagerTrainer, Job, naming_row
 
 _PAUSE = 0.1  # seconds in native code between looks at the progress bar and Ctrl-C
@@ -123,16 +123,12 @@ def _trace_case(job: Job) -> tuple[Graph, list[Value]]:
             loss = job.case_loss(trees.unflatten(job.X.form, x), trees.unflatten(job.Y.form, y))
         moving, nodes = set(weights), []
         for node in graph.walk([loss], stop=lambda v: v._born < traced.began):
-            if node._rule and node._born < traced.began:
-                refuse(
-                    "the model uses a Value that was computed before the call",
-                    "Keep only leaves in attributes, and compute the rest inside __call__.",
-                )
-            if not moving.isdisjoint(graph.inputs(node)):
+            if node._born > traced.began and not moving.isdisjoint(graph.inputs(node)):
                 moving.add(node)
                 nodes.append(node)
         results = [loss * present, *sweeps.pull_values(nodes, [(loss, factor)], weights)]
     flat, fixed, checked = capture(traced, [present, factor, *x, *y, *weights], results)
+    check_leaves(fixed)
     if checked:  # a bad index makes the loss nan, which stops the run; the eager path then names it
         alarm = flat.outputs.pop()
         flat.outputs[0] = flat.node("add", flat.outputs[0], alarm)

@@ -7,7 +7,7 @@ import pickle
 import random
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
@@ -57,7 +57,7 @@ def _is_ours(thing: Any) -> bool:
 
 
 @contextmanager
-def watching(**watched: Any) -> Iterator[None]:
+def watching(way_out: str = "Pass compiled=False", **watched: Any) -> Iterator[None]:
     """Raise TraceError if the block changes the watched objects or draws random numbers."""
     from micrograd.tracing import TraceError
 
@@ -66,7 +66,7 @@ def watching(**watched: Any) -> Iterator[None]:
         return
     dice, before = _dice(), _snapshot(watched)
     yield
-    fix = "A compiled run would repeat one trace for every case. Pass compiled=False"
+    fix = f"One trace would be repeated for every case. {way_out}"
     for name, state in _dice().items():
         if state != dice.get(name):
             raise TraceError(
@@ -80,6 +80,17 @@ def watching(**watched: Any) -> Iterator[None]:
                 f"Cannot compile: the model changes its own attribute {path} when it is called. "
                 f"{fix}, or keep that in a local variable."
             )
+
+
+def check_leaves(outside: Iterable[Value]) -> None:
+    """Refuse a Value that a model computed ahead of its call: no gradient could pass through it."""
+    from micrograd.tracing import refuse
+
+    if any(v._rule for v in outside):
+        refuse(
+            "the model uses a Value that was computed before the call",
+            "Keep only leaves in attributes, and compute the rest inside __call__.",
+        )
 
 
 def _dice() -> dict[str, Any]:

@@ -12,7 +12,7 @@ Three drivers run those stages, and put the numbers in and take them out (with r
 
 single.py      one call (with entry.py, the quick way in)
 mapping.py     a call for each row
-descent.py     whole epochs of gradient descent
+descent.py     whole epochs of gradient descent (with update.py)
 
 program.py is `compile` and `Program`, and columns.py checks their arguments.
 """

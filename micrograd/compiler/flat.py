@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ..op import TABLE
@@ -22,7 +23,8 @@ class Graph:
         self.inputs: list[int] = []
         self.outputs: list[int] = []
         self.order: list[int] = []  # every node but inputs and numbers, each after its own inputs
-        self._known: dict[object, int] = {}
+        self._known: dict[object, int] = {}  # numbers
+        self._nodes: dict[str, dict[Nodes, int]] = defaultdict(dict)  # by op and inputs
 
     def copy(self) -> Graph:
         twin = Graph()
@@ -53,23 +55,24 @@ class Graph:
 
     def node(self, op: str, *args: int) -> int:
         """A node for `op(*args)`: one that exists already, or a simpler one, or else a new one."""
-        node = self._known.get(key := (op, *args))
+        known = self._nodes[op]
+        node = known.get(args)
         if node is None:
-            if not args or not self.numbers.keys().isdisjoint(args):
+            if len(args) == 1 and op in ("dot", "peak"):
+                node = args[0]
+            elif not args or not self.numbers.keys().isdisjoint(args):
                 node = self._fold(op, args)
-            if node is None:
-                node = self.add(op, args)
-            self._known[key] = node
+            node = known[args] = self.add(op, args) if node is None else node
         return node
 
     def _fold(self, op: str, args: Nodes) -> int | None:
         """Use what is known of constants. No rule changes a `nan`, an `inf` or a zero's sign."""
-        known = [self.numbers.get(a) for a in args]
+        known = list(map(self.numbers.get, args))
         if None not in known:
             return self.number(float(TABLE[op](*known)))  # type: ignore[arg-type]
         first, last = known[0], known[-1]
-        if op == "multiply" and 1 in known:
-            return args[1] if first == 1 else args[0]
+        if op == "multiply":
+            return args[1] if first == 1 else args[0] if last == 1 else None
         if (
             op == "divide"
             and last

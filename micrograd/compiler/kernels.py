@@ -18,6 +18,8 @@ from .ir import VECTOR, Function, Pointer, Reg, transpose
 # Each line is an op and its inputs: earlier lines by number, or what was loaded as ~0, ~1, ...
 Code = tuple[tuple[str, tuple[int, ...]], ...]
 
+_PLAIN = frozenset(("add", "subtract", "multiply", "negative", "dot", "identity"))
+
 
 class Call:
     """What a kernel is given: the memory, its table, and which part of the work to do."""
@@ -45,7 +47,25 @@ class Kernel(Protocol):
 def evaluate(code: Code, loaded: Sequence[Any], results: list[Any], wanted: Sequence[int]) -> None:
     for line in wanted:
         op, inputs = code[line]
-        results[line] = maths.CODE[op](*[loaded[~i] if i < 0 else results[i] for i in inputs])
+        emit = maths.CODE.get(op) or maths.FUSED[op]
+        results[line] = emit(*[loaded[~i] if i < 0 else results[i] for i in inputs])
+
+
+def _fused(code: Code) -> Code:
+    """The same arithmetic, with each a * b + c rounded once, which shortens the wait for it."""
+    depths: dict[int, int] = {}
+    lines = []
+    for line, (op, inputs) in enumerate(code):
+        depths[line] = 1 + max(depths.get(i, 0) for i in inputs)
+        slowest = max(inputs, key=lambda i: depths.get(i, 0))
+        is_product = slowest >= 0 and code[slowest][0] == "multiply" and len(set(inputs)) == 2
+        if op in ("add", "subtract") and is_product:
+            side = inputs.index(slowest)
+            form = "a*b+c" if op == "add" else ("a*b-c", "c-a*b")[side]
+            lines.append((form, (*code[slowest][1], inputs[1 - side])))
+        else:
+            lines.append(("fused dot" if op == "dot" else op, inputs))
+    return tuple(lines)
 
 
 def _width(code: Code, lanes: int) -> int:
@@ -66,6 +86,12 @@ class Straight:
     lanes: int
 
     def emit(self, call: Call) -> None:
+        # A long stretch of plain arithmetic waits on each rounding, and has no kink or edge of a
+        # domain at which one rounding fewer could tip the result.
+        fuse = (
+            len(self.code) >= 100 and self.lanes == 1 and all(op in _PLAIN for op, _ in self.code)
+        )
+        code = _fused(self.code) if fuse else self.code
         out, lines = call.memory + call.table[0], range(len(self.code))
         results: list[Any] = [None] * len(lines)
 
@@ -74,10 +100,10 @@ class Straight:
             loaded += [call.f.constant(float(x)) for x in self.plain]
             stores, start = dict(self.stores), out + lane
             for line in wanted:
-                for i in self.code[line][1]:
+                for i in code[line][1]:
                     if i < 0 and loaded[~i] is None:
                         loaded[~i] = call.read(call.table[1 + ~i], lane, self.loads[~i], width)
-                evaluate(self.code, loaded, results, [line])
+                evaluate(code, loaded, results, [line])
                 results[line] = results[line].splat(width)
                 if line in stores:
                     start[stores[line]] = results[line]

@@ -32,6 +32,7 @@ class Layout(Memory):
         super().__init__(graph := schedule.graph, schedule.varies, lanes)
         self.registers, self.tape = registers, Tape()
         self._budget = CODE_BUDGET
+        self._costs: dict[kernels.Kernel, int] = {}
         self._stored = self._needed_elsewhere(schedule)
         steps = schedule.steps
         products = Products(
@@ -66,14 +67,16 @@ class Layout(Memory):
             needed |= {a for n in nodes for a in args[n]}.difference(nodes)
         return needed
 
-    def _affordable(self, kernel: kernels.Straight | kernels.Loop) -> bool:
-        if len(kernel.code) == 1 or kernel in self.tape.kernels:
-            return True
-        cost = maths.cost(kernel.code) + len(kernel.loads)
-        if cost > self._budget:
-            return False
-        self._budget -= cost
-        return True
+    def _afford(self, kernel: kernels.Straight | kernels.Loop) -> int:
+        """The kernel's cost in instructions, or 0 if there is no room for its code."""
+        cost = self._costs.get(kernel)
+        if cost is None:
+            cost = maths.cost(kernel.code) + len(kernel.loads)
+            if len(kernel.code) > 1 and cost > self._budget:
+                return 0
+            self._budget -= cost
+            self._costs[kernel] = cost
+        return cost
 
     def _run(self, nodes: list[int]) -> None:
         ops, args, varies, lanes = self.graph.ops, self.graph.args, self.varies, self.lanes
@@ -94,12 +97,12 @@ class Layout(Memory):
             tuple([(line[n], i + min(i, wide) * (lanes - 1)) for i, n in enumerate(stored)]),
             lanes,
         )
-        if not self._affordable(kernel):
+        if not (cost := self._afford(kernel)):
             self._stored.update(nodes)
             for node in nodes:
                 self._run([node])
             return
-        work = maths.cost(kernel.code) * (padded(lanes) // VECTOR if kernel.in_lanes else 1)
+        work = cost * (padded(lanes) // VECTOR if kernel.in_lanes else 1)
         self.tape.add(kernel, [self.place(stored), *map(self.at.__getitem__, loaded)], work)
 
     def _map(self, rows: list[list[int]]) -> None:
@@ -129,14 +132,14 @@ class Layout(Memory):
 
         stores = tuple(i for i, row in enumerate(rows) if not self._stored.isdisjoint(row))
         kernel = kernels.Loop(tuple(code), tuple(modes), stores, self.lanes if in_lanes else 1)
-        if not self._affordable(kernel):
+        if not (cost := self._afford(kernel)):
             for row in rows:
                 self._stored.update(row)
                 self._map([row])
             return
         turns = order.tolist()
         starts = [self.place(map(rows[i].__getitem__, turns)) for i in stores]
-        work = len(entries) * padded(kernel.lanes) // VECTOR * maths.cost(code)
+        work = len(entries) * padded(kernel.lanes) // VECTOR * cost
         self.tape.add(
             kernel, [len(entries), *starts, *entries.ravel().tolist()], work, divisible=True
         )

@@ -95,7 +95,7 @@ class Mapper:
             try:
                 memory = self.memories.pop()
             except IndexError:
-                memory = self.layout.allocate()
+                memory = self.layout.allocate()[0]
             memory[self.shared] = shared
             found = self.run(
                 memory.ctypes.data, self.ints.ctypes.data, addresses.ctypes.data, start, stop

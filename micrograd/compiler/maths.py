@@ -21,18 +21,25 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _LN2 = (0.6931471803691238, 1.9082149292705877e-10)
 _HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32)
 
+# A Chebyshev fit to (exp(r) - 1 - r) / r**2 within ln(2) / 2 of 0, as good as twelve Taylor terms.
+_EXP_SERIES = (
+    0.5000000000000001, 0.16666666666666669, 0.04166666666662404, 0.008333333333330055,
+    0.0013888888917258759, 0.00019841269863088255, 2.4801521225986432e-05, 2.7557268406190795e-06,
+    2.7620121717381933e-07, 2.51004110820149e-08,
+)  # fmt: skip
 
-def _muladd(a: Any, b: Any, c: Any) -> Reg:
+
+def muladd(a: Any, b: Any, c: Any) -> Reg:
     return next(x for x in (a, b, c) if isinstance(x, Reg)).f.intrinsic("fmuladd", a, b, c)
 
 
 def _polynomial(x: Reg, coefficients: Sequence[Any]) -> Reg:
-    """Estrin's scheme: terms are paired, so that few steps wait for each other."""
-    while len(coefficients) > 1:
-        pairs = zip(coefficients[::2], coefficients[1::2], strict=False)
-        odd = coefficients[len(coefficients) // 2 * 2 :]
-        coefficients, x = [*[_muladd(x, b, a) for a, b in pairs], *odd], x * x
-    return coefficients[0]  # type: ignore[no-any-return]
+    """Horner's rule on the even and the odd terms side by side, so that fewer steps wait."""
+    even, odd = (
+        functools.reduce(lambda total, c: muladd(total, x * x, c), reversed(coefficients[i::2]))
+        for i in (0, 1)
+    )
+    return muladd(odd, x, even)
 
 
 def _c_library(name: str) -> Callable[..., Reg]:
@@ -52,9 +59,9 @@ def _or_vector(name: str, vector_form: Callable[[Reg], Reg]) -> Callable[[Reg], 
 
 def _reduce(x: Reg, pieces: Sequence[float]) -> tuple[Reg, Reg]:
     """The nearest whole multiple of sum(pieces), as an int, and what is left of x."""
-    shifted = _muladd(x, 1 / sum(pieces), _ROUNDER)
+    shifted = muladd(x, 1 / sum(pieces), _ROUNDER)
     for piece in pieces:
-        x = _muladd(shifted - _ROUNDER, -piece, x)
+        x = muladd(shifted - _ROUNDER, -piece, x)
     return shifted.cast("bitcast", "i64") - _ROUNDER_BITS, x
 
 
@@ -65,20 +72,20 @@ def _two_to_the(k: Reg) -> Reg:
 def _split_exp(x: Reg) -> tuple[Reg, Reg]:
     """k and p such that exp(x) = 2**k * (1 + p)."""
     k, r = _reduce(x.at_least(-746.0), _LN2)
-    return k, _muladd(r * r, _polynomial(r, [1 / math.factorial(n) for n in range(2, 14)]), r)
+    return k, muladd(r * r, _polynomial(r, _EXP_SERIES), r)
 
 
 def _vector_exp(x: Reg) -> Reg:
     k, p = _split_exp(x.at_most(710.0))
     half = _two_to_the(k >> 1)  # in two factors, as 2**k alone may be out of range
-    return _muladd(p, half, half) * _two_to_the(k - (k >> 1))
+    return muladd(p, half, half) * _two_to_the(k - (k >> 1))
 
 
 def _decay(x: Reg) -> tuple[Reg, Reg]:
     """exp(x) and expm1(x), for x below 600."""
     k, p = _split_exp(x)
     scale = _two_to_the(k + 64) * 2.0**-64
-    return _muladd(p, scale, scale), _muladd(p, scale, scale - 1.0)
+    return muladd(p, scale, scale), muladd(p, scale, scale - 1.0)
 
 
 def _vector_log(x: Reg) -> Reg:
@@ -87,9 +94,9 @@ def _vector_log(x: Reg) -> Reg:
     k = (bits - _SQRT_HALF_BITS) >> 52
     m = (bits - (k << 52)).cast("bitcast", "double")  # x = m * 2**k, with m near 1
     s = (m - 1.0) / (m + 1.0)
-    series = _muladd(s * s * s, _polynomial(s * s, [2 / n for n in range(3, 23, 2)]), s + s)
+    series = muladd(s * s * s, _polynomial(s * s, [2 / n for n in range(3, 23, 2)]), s + s)
     count = k.cast("trunc", "i32").cast("sitofp", "double") - tiny.pick(100.0, 0.0)
-    usual = _muladd(count, _LN2[0], _muladd(count, _LN2[1], series))
+    usual = muladd(count, _LN2[0], muladd(count, _LN2[1], series))
     return ((x > 0.0) & (x < inf)).pick(usual, x.equals(0.0).pick(-inf, (x < 0.0).pick(nan, x)))
 
 
@@ -162,9 +169,9 @@ def _position(index: Reg, count: Reg) -> Reg:
     return ((index >= 0.0) & (index < count) & whole).pick(index, 0.0)
 
 
-def _dot(total: Reg, *factors: Reg) -> Reg:
+def _dot(step: Callable[[Reg, Reg, Reg], Reg], total: Reg, *factors: Reg) -> Reg:
     for a, b in zip(factors, factors[len(factors) // 2 :], strict=False):
-        total = total + a * b
+        total = step(a, b, total)
     return total
 
 
@@ -217,9 +224,15 @@ CODE: dict[str, Callable[..., Reg]] = {
     "equal": lambda a, b: _flag(a.equals(b)),
     "not_equal": lambda a, b: _flag(a.differs(b)),
     "position": _position,
-    "dot": _dot,
+    "dot": functools.partial(_dot, lambda a, b, total: total + a * b),
     "chain": _chain,
     "take": _take,
+}
+FUSED: dict[str, Callable[..., Reg]] = {
+    "a*b+c": muladd,
+    "a*b-c": lambda a, b, c: muladd(a, b, -c),
+    "c-a*b": lambda a, b, c: muladd(-a, b, c),
+    "fused dot": functools.partial(_dot, muladd),
 }
 
 _CHEAP = frozenset(("add", "subtract", "multiply", "divide", "negative", "abs", "identity", "sqrt"))

@@ -31,11 +31,12 @@ class Memory:
         start, self.size = self.size, self.size + padded(count)
         return start
 
-    def allocate(self) -> NDArray[np.float64]:
-        """A new memory, with the constants in place, and room for a vector read to run over."""
-        raw = np.zeros(self.size + 3 * VECTOR)
-        memory = raw[-raw.ctypes.data // 8 % VECTOR :]
-        memory[[self.at[n] for n in self.graph.numbers]] = list(self.graph.numbers.values())
+    def allocate(self, copies: int = 1) -> NDArray[np.float64]:
+        """New memories, one to a row, with the constants in place."""
+        size = self.size + 2 * VECTOR  # a vector read may run over the end of a node
+        raw = np.zeros(copies * size + VECTOR)
+        memory = raw[-raw.ctypes.data // 8 % VECTOR :][: copies * size].reshape(copies, size)
+        memory[:, self.addresses(list(self.graph.numbers))] = list(self.graph.numbers.values())
         return memory
 
     def addresses(self, nodes: Any) -> Addresses:

@@ -63,7 +63,7 @@ class Program:
     def _prepare(self) -> Program:
         single = self._code.single(exact=False)
         if single.has_entry:
-            address, memory = single.native.address("entry"), single.layout.allocate()
+            address, memory = single.native.address("entry"), single.layout.allocate()[0]
             self.__call__ = entry.builtin(address, self._code, memory, single.ints)
         return self
 

@@ -19,9 +19,12 @@ Terms = list[tuple[int, int]]
 def simplify(source: Graph, exact: bool) -> tuple[Graph, bool]:
     """A simplified copy, and whether it is only hopeful: see `drop_gates`."""
     graph = source.copy()
-    hopeful = "chain" in graph.ops and drop_gates(graph, exact or is_small(graph))
-    gather_sums(graph, graph.prune())
-    split_sums(graph, graph.prune())
+    uses, hopeful = graph.prune(), False
+    if "chain" in graph.ops:
+        hopeful, uses = drop_gates(graph, exact or is_small(graph)), graph.prune()
+    if gather_sums(graph, uses):
+        uses = graph.prune()
+    split_sums(graph, uses)
     return graph, hopeful
 
 
@@ -69,14 +72,17 @@ def drop_gates(graph: Graph, exact: bool) -> bool:
     return dropped
 
 
-def gather_sums(graph: Graph, uses: list[int]) -> None:
-    """Turn `b + w0 * x0 + w1 * x1 + ...` into one `dot`: a hand-written neuron is then ours."""
+def gather_sums(graph: Graph, uses: list[int]) -> bool:
+    """Turn `b + w0 * x0 + w1 * x1 + ...` into one `dot`: a hand-written neuron is then ours.
+
+    Returns whether any were found.
+    """
     ops, args, one = graph.ops, graph.args, graph.number(1.0)
     absorbed: set[int] = set()
     for node in reversed(graph.order):
         op = ops[node]
         if op == "total":
-            bias, addends = graph.number(0.0), list(args[node])
+            spine, bias, addends = [node], graph.number(0.0), list(args[node])
         elif op == "add" and node not in absorbed:
             spine, addends = [node], []
             while True:
@@ -89,7 +95,6 @@ def gather_sums(graph: Graph, uses: list[int]) -> None:
                 bias, addends = graph.number(-0.0), [*addends, bias]  # -0.0 + x is x, always
             if len(addends) < 2 or ops[addends[0]] != ops[addends[1]] == "multiply":
                 continue  # in sum(products) + b, the b stays out of the matrix product
-            absorbed.update(spine)
             addends.reverse()
         else:
             if op in ("any_of", "peak"):
@@ -97,6 +102,8 @@ def gather_sums(graph: Graph, uses: list[int]) -> None:
             continue
         terms = [args[a] if ops[a] == "multiply" and uses[a] < 4 else (a, one) for a in addends]
         ops[node], args[node] = "dot", _dot_args(bias, terms)  # type: ignore[arg-type]
+        absorbed.update(spine)
+    return bool(absorbed)
 
 
 def split_sums(graph: Graph, uses: list[int]) -> None:

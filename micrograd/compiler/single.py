@@ -48,7 +48,7 @@ class Single:
         try:
             memory, address = self.memories.pop()
         except IndexError:
-            memory = self.layout.allocate()
+            memory = self.layout.allocate()[0]
             address = memory.ctypes.data
         memory[: self.count] = inputs  # with no lanes and no twins, the inputs come first
         self.run(address, self.tape_address)

@@ -45,10 +45,10 @@ class Tape:
     def add(self, kernel: Kernel, table: Sequence[int], work: int, divisible: bool = False) -> None:
         """Add a call that takes about `work` cycles. A `divisible` kernel can do a part of it."""
         number = self.kernels.setdefault(kernel, len(self.kernels))
-        share = divisible and work > WORTH_SHARING
-        self.ints += (number, share, len(table) + 3)
+        worth = divisible and work > WORTH_SHARING
+        self.ints += (number, worth, len(table) + 3)
         self.ints += table
-        self.shared |= share
+        self.shared |= worth
         self.work += work
 
     def note(self, table: Sequence[int]) -> int:
@@ -82,7 +82,7 @@ class Tape:
                 _call(kernel_address, memory, entry + 3, f.constant(0), f.constant(64))
             if self.shared:
                 with f.when(alone.equals(0)):
-                    _share(f, crew, kernel_address, memory, entry + 3)
+                    share(f, crew, kernel_address, memory, entry + 3)
         if self.shared:
             _emit_helper(module)
 
@@ -120,7 +120,8 @@ def _waiting(f: Function, condition: Callable[[], Reg]) -> Iterator[None]:
             f.call("SwitchToThread" if sys.platform == "win32" else "sched_yield", "i32")
 
 
-def _share(f: Function, crew: Pointer, kernel: Reg, memory: Pointer, table: Pointer) -> None:
+def share(f: Function, crew: Pointer, kernel: Reg, memory: Pointer, table: Pointer) -> None:
+    """Run a kernel in as many parts as the crew has threads."""
     count = crew[0]
     with f.loop(1, count) as i:
         box = crew + i * _LINE

@@ -73,8 +73,11 @@ def capture(
     for v in values.walk([*roots, *trace.positions], stop=lambda v: v._born < began):
         rule = v._rule
         if rule is not None and v._born > began:
-            args = map(at, values.inputs(v))
-            place[v] = make(plain[rule], *args) if rule in plain else apply(rule, *args)
+            if rule is ops.add or rule is ops.multiply:  # most of a graph, so spelled out
+                place[v] = make(rule.name, place[v._a], place[v._b])
+            else:
+                args = map(at, values.inputs(v))
+                place[v] = make(plain[rule], *args) if rule in plain else apply(rule, *args)
         elif values.is_constant(v):
             place[v] = flat.number(v._data)
         elif v not in place:
@@ -84,7 +87,6 @@ def capture(
     flat.outputs = [place[v] if isinstance(v, Value) else flat.number(v) for v in results]
     if positions:
         flat.outputs.append(flat.node("where", valid, flat.number(0.0), flat.number(math.nan)))
-    flat.prune()
     return Captured(flat.copy(), outside, bool(positions))
 
 

@@ -11,10 +11,10 @@ from micrograd import Value, trees
 from micrograd.compiler import columns
 from micrograd.compiler.trace import capture
 from micrograd.op import Op
-from micrograd.tracing import refuse, tracing
+from micrograd.tracing import tracing
 
 from .._module import Module
-from .._purity import watching
+from .._purity import check_leaves, watching
 from .plan import Plan
 
 
@@ -28,18 +28,14 @@ class Exported(torch.nn.Module):
         example = example_x.tolist() if isinstance(example_x, Tensor) else example_x
         numbers, form = trees.flatten(example, "example_x")
         variables = [Value(getattr(x, "data", x)) for x in numbers]
-        with watching(model=model), tracing() as traced:
+        with watching("Take that out of the model", model=model), tracing() as traced:
             output = model(trees.unflatten(form, variables))
         results, self.output_form = trees.flatten(output, "The model's output")
         if not (numbers and results):
             raise ValueError("to_torch needs at least one number in example_x and in the output")
         kept: dict[Op, str] = {}
         captured = capture(traced, variables, results, kept)
-        if any(v._rule for v in captured.outside):
-            refuse(
-                "the model uses a Value that was computed before the call",
-                "Keep only leaves in attributes, and compute the rest inside __call__.",
-            )
+        check_leaves(captured.outside)
         named = dict(model.named_parameters())
         self.plan = Plan(captured, list(named.values()), kept)
         self.first_weights = {name: weight.data for name, weight in named.items()}

@@ -25,9 +25,6 @@ class Group(NamedTuple):
 
 def find_groups(graph: Graph, per_case: Sequence[int]) -> Iterator[Group]:
     """The groups that compute `graph`, each after those that it reads."""
-    for node in graph.order:
-        if graph.ops[node] == "dot" and len(graph.args[node]) == 1:  # a bias, and no terms
-            graph.ops[node] = "identity"
     schedule = Schedule(graph, per_case, wide=1)
     for step in schedule.steps:
         if isinstance(step, Product):

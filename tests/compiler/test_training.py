@@ -117,14 +117,27 @@ def test_a_callback_sees_and_changes_the_run():
     on_both_paths(run)
 
 
-def test_seeded_runs_repeat_bit_for_bit_on_any_number_of_threads(monkeypatch):
-    X, Y = data(200, 100, 10)
+@pytest.mark.parametrize("batch", [None, 1030])
+def test_a_batch_that_is_dealt_to_shards(batch):
+    X, Y = data(1200, 3)
+
+    def run(compiled):
+        model = nn.MLP(3, [24, 1], activation=m.tanh, seed=1)
+        history = train(model, X, Y, batch_size=batch, compiled=compiled)
+        return [*history.loss, *model.state_dict().values()]
+
+    on_both_paths(run)
+
+
+@pytest.mark.parametrize("batch", [64, 900])
+def test_seeded_runs_repeat_bit_for_bit_on_any_number_of_threads(monkeypatch, batch):
+    X, Y = data(1000, 100, 10)
     runs = []
     for threads in (1, 2, 3):
         monkeypatch.setattr(tape, "threads", lambda threads=threads: threads)
         model = nn.MLP(100, [70, 10], activation=m.relu, seed=0)
         history = train(
-            model, X, Y, ADAM, nn.cross_entropy, batch_size=64, epochs=20, compiled=True
+            model, X, Y, ADAM, nn.cross_entropy, batch_size=batch, epochs=20, compiled=True
         )
         runs.append((history.loss, model.state_dict()))
     assert runs[0] == runs[1] == runs[2]
