@@ -79,8 +79,8 @@ def jvp(f: Function, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
         seeds = list(zip(run.variables, direction, strict=True))
         moves = sweeps.push_values(run.live(), seeds, run.outputs, None)
     else:
-        place, forward, _ = _linearise(run)
-        sums = sweeps.propagate(forward, dict(enumerate(direction)))
+        place, links = _linearise(run, forwards=True)
+        sums = sweeps.propagate(links, dict(enumerate(direction)))
         moves = [sums.get(place.get(y, -1), 0.0) for y in run.outputs]
     return trees.unflatten(run.form, run.finish(moves))
 
@@ -129,11 +129,8 @@ def _rows(run: Recording, as_values: bool) -> list[list[Any]]:
         else:
             lines = [sweeps.pull_values(nodes, [(y, 1.0)], variables, cache) for y in outputs]
     else:
-        place, forward, backward = _linearise(run)
-        starts, ends, links = variables, outputs, forward
-        if not by_columns:
-            starts, ends, links = outputs, variables, backward
-            place = {v: len(links) - 1 - i for v, i in place.items()}
+        place, links = _linearise(run, forwards=by_columns)
+        starts, ends = (variables, outputs) if by_columns else (outputs, variables)
         wanted = [place.get(v, -1) for v in ends]
         lines = []
         for v in starts:
@@ -142,19 +139,17 @@ def _rows(run: Recording, as_values: bool) -> list[list[Any]]:
     return [list(row) for row in zip(*lines, strict=True)] if by_columns else lines
 
 
-def _linearise(run: Recording) -> tuple[dict[Value, int], sweeps.Links, sweeps.Links]:
-    """Number the nodes that matter, and link them by their slopes, forwards and backwards."""
+def _linearise(run: Recording, forwards: bool) -> tuple[dict[Value, int], sweeps.Links]:
+    """Number the nodes that matter in the order of the sweep, and link them by their slopes."""
     nodes = run.live()
-    place = {v: i for i, v in enumerate((*run.variables, *nodes))}
-    last = len(place) - 1
-    forward: sweeps.Links = [[] for _ in place]
-    backward: sweeps.Links = [[] for _ in place]  # numbered from the far end
-    for target, node in enumerate(nodes, len(run.variables)):
-        for v, slope in graph.edges(node):
-            if (source := place.get(v)) is not None:
-                forward[source].append((target, slope))
-                backward[last - target].append((last - source, slope))
-    return place, forward, backward
+    place = {v: i for i, v in enumerate([*run.variables, *nodes][:: 1 if forwards else -1])}
+    links: sweeps.Links = [[] for _ in place]
+    for node in nodes:
+        here = place[node]
+        for v, slope in zip(graph.inputs(node), graph.slopes(node)):  # noqa: B905 (strict is slower)
+            if slope is not None and (there := place.get(v)) is not None:
+                links[there if forwards else here].append((here if forwards else there, slope))
+    return place, links
 
 
 def _flat_form(run: Recording) -> trees.Form:

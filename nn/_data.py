@@ -11,6 +11,8 @@ from typing import Any
 from micrograd import Value, trees
 from micrograd.op import is_real, real
 
+_PLAIN, _LARGEST = frozenset((float, int)), sys.float_info.max
+
 
 class Refusal(ValueError):
     """An error that already says where the fault is."""
@@ -62,16 +64,16 @@ class Table:
 
     def check_each(self, check: Callable[[float], object]) -> None:
         """Run `check` on every distinct number, and name the place of the first that it refuses."""
-        passed = set()
-        for i, row in enumerate(self.rows):
-            numbers = [row] if self.form is None else trees.flatten(row, self.name)[0]
-            for j, number in enumerate(numbers):
-                if number not in passed:
-                    try:
-                        check(number)
-                    except (ValueError, IndexError) as error:
-                        raise Refusal(f"{self._place((i, j))}: {error}") from None
-                    passed.add(number)
+        if self._array is not None:
+            numbers = self._array.ravel().tolist()
+        else:
+            numbers = self.rows if self.form is None else trees.flatten(self.rows, self.name)[0]
+        for number in dict.fromkeys(numbers):
+            try:
+                check(number)
+            except (ValueError, IndexError) as error:
+                place = divmod(numbers.index(number), trees.size(self.form))
+                raise Refusal(f"{self._place(place)}: {error}") from None
 
     def _try_array(self, array: Any) -> Any:
         """Keep a clean numeric array as it is. Anything else goes on to be checked item by item."""
@@ -82,8 +84,9 @@ class Table:
         return array.astype(str).tolist() if array.dtype.kind in "mM" else array.tolist()
 
     def _clean(self, item: Any, place: tuple[int, ...]) -> Any:
-        if type(item) is list and all(type(x) is float and x - x == 0 for x in item):
-            return item
+        numbers = item if type(item) is list else (item,)
+        if _PLAIN.issuperset(map(type, numbers)) and all(map(_LARGEST.__ge__, map(abs, numbers))):
+            return item  # the usual case, checked at C speed
         if isinstance(item, Value):
             item = item.data
         elif hasattr(item, "tolist"):  # an array, a series or a tensor
@@ -106,6 +109,8 @@ class Table:
 
     def _check_shapes(self) -> None:
         flat = self.form is not None and not any(self.form[1])
+        if self.form is None and list not in map(type, self.rows):
+            return
         for i, row in enumerate(self.rows):
             if (
                 flat
