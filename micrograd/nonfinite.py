@@ -8,17 +8,18 @@ from typing import NamedTuple
 from . import graph
 from .compat import _nothing
 from .engine import Value
+from .op import is_real
 from .source import SourceLine
 
 
 class Fault(NamedTuple):
-    """The place where finite numbers first gave one that is not. `str()` says it in words."""
+    """The place where finite numbers first gave one that is not. It prints as a sentence."""
 
     node: Value
     backward: bool  # whether the slope is at fault, rather than the value
     number: float
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         node = self.node
         if node._rule is None:
             name = f"the leaf {node.label!r:.60}" if node.label else "an input or weight"
@@ -46,8 +47,7 @@ def find_nonfinite(root: Value) -> Value | None:
 
 def diagnose(root: Value) -> Fault | None:
     """What `find_nonfinite` finds, with the pass and the number."""
-    if not isinstance(root, Value):
-        raise TypeError(f"Expected a Value, such as a loss, not {type(root).__name__}")
+    check_root(root)
     if not isfinite(graph.result(root)):
         return _origin(root, graph.result(root))
     nodes = graph.walk([root])
@@ -73,6 +73,21 @@ def diagnose(root: Value) -> Fault | None:
             if not isfinite(grads[v]):
                 return Fault(node, True, grads[v])
     return None
+
+
+def check_root(root: object) -> None:
+    """Refuse anything that has no graph behind it, and say how to get one."""
+    if isinstance(root, Value):
+        return
+    if is_real(root):
+        fix = "A plain number has no graph: leave off .data, or start from a Value, as in Value(2)."
+    elif root is None:
+        fix = "Is a return statement missing? backward() returns None too: pass the loss itself."
+    elif callable(root):
+        fix = "For a model or a function, call it first, and pass the result."
+    else:
+        fix = "For many outputs, pick one or add them up with micrograd.total."
+    raise TypeError(f"Expected one Value, such as a loss, not {type(root).__name__}. {fix}")
 
 
 def has_slopes(node: Value) -> bool:

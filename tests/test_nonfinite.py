@@ -75,3 +75,7 @@ def test_fit_says_where_it_diverged():
 def test_it_takes_a_value():
     with pytest.raises(TypeError, match="not float"):
         find_nonfinite(math.nan)
+
+
+def test_a_notebook_shows_the_sentence_without_print():
+    assert repr(diagnose(Value(-1.0).log())).startswith("in the forward pass, log(-1) gave nan")

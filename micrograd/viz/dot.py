@@ -5,12 +5,13 @@ from __future__ import annotations
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 from . import style
 from .folding import Box
 from .layout import Picture
 from .modules import Call
-from .routing import routing
+from .routing import lineups, routing
 from .scene import Link, Scene
 from .text import for_graphviz
 
@@ -48,6 +49,9 @@ def picture(scene: Scene, rankdir: str = "LR") -> Picture:
     for box in scene.boxes:
         dot.node(ids[box], _label(box), id=ids[box], **_box_look(box, scale))
     framed = _frames(scene)
+    rows = defaultdict(list)
+    for row in lineups(scene, framed):
+        rows[framed.get(row[0])].append([ids[box] for box in row])
     for i, call in enumerate(dict.fromkeys(framed.values())):
         with dot.subgraph(name=f"cluster{i}") as frame:
             title = _font(call.module.path, 11, style.FAINT)
@@ -56,6 +60,9 @@ def picture(scene: Scene, rankdir: str = "LR") -> Picture:
             for box in framed:
                 if framed[box] is call:
                     frame.node(ids[box])
+            # Graphviz turns a picture on its side for LR and RL, but forgets to inside a frame.
+            _line_up(frame, [row[:: -1 if rankdir in ("LR", "RL") else 1] for row in rows[call]])
+    _line_up(dot, rows[None])
     attributes, routes = routing(scene, framed, rankdir)
     dot.graph_attr.update(attributes)
     for i, link in enumerate(scene.links):
@@ -75,6 +82,14 @@ def add_caption(dot: Picture, notes: Sequence[str]) -> None:
     key = f'<table border="0" cellspacing="3" {size}><tr>{"".join(cells)}</tr></table>'
     lines = [_font(line, 10, style.FAINT) for note in notes for line in textwrap.wrap(note, 100)]
     dot.attr(label=_table([*lines, key]), labelloc="b")
+
+
+def _line_up(dot: Picture, rows: Sequence[Sequence[str]]) -> None:
+    """Graphviz keeps the ends of an edge within one rank in order, even if it is invisible."""
+    for row in rows:
+        with dot.subgraph(graph_attr={"rank": "same"}) as rank:
+            rank.edge_attr.update(style="invis", minlen="0")
+            rank.edges(pairwise(row))
 
 
 def _table(lines: Sequence[str], padding: int = 1) -> str:

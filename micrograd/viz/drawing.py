@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from .. import calls, graph
 from ..engine import Value
+from ..nonfinite import check_root
 from . import dot, style
 from .layout import Picture
 from .scene import LIMIT, Scene, at_depth, comfortable
@@ -15,7 +17,7 @@ def draw(root: Value, *, depth: int | None = None, rankdir: str = "LR") -> Pictu
 
     `depth=1` shows a model's layers, 2 its neurons and 3 their arithmetic; `None` picks the deepest
     that is legible. The gradients are those of `root` alone, whether or not `backward` was called.
-    To save the picture: `draw(root).render(outfile="graph.svg", cleanup=True)`, or .png or .pdf.
+    To save the picture: `draw(root).save("graph.svg")`, or .png or .pdf.
     """
     if rankdir not in ("LR", "RL", "TB", "BT"):
         raise ValueError(f'rankdir is "LR", "RL", "TB" or "BT", not {rankdir!r:.40}')
@@ -23,19 +25,33 @@ def draw(root: Value, *, depth: int | None = None, rankdir: str = "LR") -> Pictu
         raise TypeError(f"depth is a whole number or None, not {depth!r:.40}")
     if depth is not None and depth < 0:
         raise ValueError(f"depth must be 0 or more, not {depth}")
+    if depth is not None and (ops := _unfoldable_ops(root)) > LIMIT.boxes:
+        raise _refusal(depth, 0, f"over {ops:,} boxes, and the limit is {LIMIT.boxes:,}")
     snapshot = Snapshot(root)
     if depth is None:
-        *_, scene = comfortable(snapshot.nodes, snapshot.levels)
+        first, *deeper = comfortable(snapshot.nodes, snapshot.levels)
+        *_, scene = first, *(scene for scene in deeper if not scene.is_tangled())
     elif excess := (scene := at_depth(snapshot.nodes, depth)).excess(LIMIT):
-        folds = min(depth, snapshot.levels)
-        shallower = f"depth={folds - 1} or " if folds else ""
-        raise ValueError(
-            f"depth={depth} would draw {excess}. Ask for {shallower}depth=None, which picks what "
-            "is legible, or use explore."
-        )
+        raise _refusal(depth, snapshot.levels, excess)
     picture = dot.picture(scene, rankdir)
     dot.add_caption(picture, notes(scene, snapshot))
     return picture
+
+
+def _unfoldable_ops(root: Value) -> int:
+    """With no modules each op needs a box, and counting them is far quicker than a snapshot."""
+    check_root(root)
+    ops = [node for node in graph.walk([root]) if node._rule is not None]
+    return 0 if any(map(calls.returned, ops)) else len(ops)
+
+
+def _refusal(depth: int, levels: int, excess: str) -> ValueError:
+    folds = min(depth, levels)
+    shallower = f"depth={folds - 1} or " if folds else ""
+    return ValueError(
+        f"depth={depth} would draw {excess}. Ask for {shallower}depth=None, which picks what is "
+        "legible, or use explore."
+    )
 
 
 def notes(scene: Scene, snapshot: Snapshot) -> list[str]:

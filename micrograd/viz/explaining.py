@@ -50,7 +50,10 @@ class Explanation:
 def explain(root: Value, wrt: Value) -> Explanation:
     """How the chain rule gives d(root)/d(wrt), in symbols and then in numbers."""
     if not isinstance(wrt, Value):
-        raise TypeError(f"wrt must be one Value, such as a weight, not {type(wrt).__name__}")
+        raise TypeError(
+            f"wrt must be one Value, not {type(wrt).__name__}. Pass the input or weight itself, as "
+            "in explain(loss, x) or explain(loss, model.parameters()[0])."
+        )
     snapshot = Snapshot(root, split_dots=False)
     if wrt not in snapshot.of:
         raise ValueError(

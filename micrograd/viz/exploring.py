@@ -16,7 +16,7 @@ from ..engine import Value
 from . import dot, style
 from .drawing import notes
 from .folding import FEW_LEAVES, Box
-from .layout import GraphvizMissing, to_svgs
+from .layout import FORMATS, GraphvizMissing, to_svgs, write
 from .snapshot import Snapshot
 from .steps import ROWS, steps
 from .text import counted, readable
@@ -47,8 +47,9 @@ class Page:
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page to `path`, such as "graph.html"."""
-        Path(path).write_text(self.html, encoding="utf-8")
-        return Path(path)
+        if Path(path).suffix.lower().lstrip(".") in FORMATS:
+            raise ValueError("A page is HTML: name it .html. For a picture, use draw(root).save.")
+        return write(Path(path), self.html.encode())
 
     def _repr_html_(self) -> str:
         # A frame keeps each page's ids, styles and keys apart from the notebook's and each other's.

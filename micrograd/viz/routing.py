@@ -15,14 +15,28 @@ SIDES = {"LR": ("e", "w"), "RL": ("w", "e"), "TB": ("s", "n"), "BT": ("n", "s")}
 CORNERS = {"LR": ("se", "sw"), "RL": ("sw", "se"), "TB": ("se", "ne"), "BT": ("ne", "se")}
 
 
+def lineups(scene: Scene, framed: dict[Box, Call]) -> list[list[Box]]:
+    """Boxes that must keep their order side by side: a network's inputs, neurons and weights."""
+    members = {box for box in scene.boxes if box.calls or box in framed}
+    members |= {link.source for link in scene.links if link.target in members}
+    rows = defaultdict(list)
+    for box in scene.boxes:
+        kind = box.nodes[0].kind if box.role == "leaves" else box.role
+        if box in members and kind != "constant":
+            rows[framed.get(box), scene.columns[box], kind].append(box)
+    return [row for row in rows.values() if len(row) > 1]
+
+
 def routing(
     scene: Scene, framed: dict[Box, Call], rankdir: str
 ) -> tuple[Attributes, dict[Link, Attributes]]:
     """Attributes for the whole graph, and for each link."""
     straight = _is_layered(scene)
     whole = {"ranksep": "0.3"}
-    if straight:  # no order of neurons has fewer crossings, so leave them in their own
-        whole.update(splines="line", ranksep="0.8", remincross="false")
+    if framed:
+        whole["remincross"] = "false"  # or Graphviz reorders the frames
+    if straight:
+        whole.update(splines="line", ranksep="0.8")
     elif not framed:
         whole["ordering"] = "in"  # a above b in a − b
     fan_in = Counter(link.target for link in scene.links)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +24,7 @@ LEGIBLE = Size(100, 200, 50, 800)  # past this, only the part near the root is s
 ROOMY = Size(300, 400, 50, 800)  # the same for a box opened on a page, which can be panned
 LIMIT = Size(1000, 1500, 1000, 2500)  # past this, even an explicit depth is refused
 FEW_REPEATS = 12  # up to this many boxes, the cases of a batch are drawn side by side
+FEW_WEAVING = 4  # two inputs into two open neurons, as for XOR, can still be followed
 NEAR_BOXES, NEAR_STEPS, NEAR_INPUTS = 24, 7, 6  # what "near the root" means
 
 
@@ -55,14 +56,28 @@ class Scene:
                     links[key].edges.append((node, position))
         return list(links.values())
 
+    @cached_property
+    def columns(self) -> dict[Box, int]:
+        """How many links lie between each box and the result, on the longest way."""
+        order = {box: i for i, box in enumerate(self.boxes)}
+        column = dict.fromkeys(self.boxes, 0)
+        for link in sorted(self.links, key=lambda link: -order[link.target]):
+            column[link.source] = max(column[link.source], column[link.target] + 1)
+        return column
+
+    def is_tangled(self) -> bool:
+        """Whether many links must weave round open neurons, to bring each the same inputs."""
+        entered = defaultdict(set)
+        for link in self.links:
+            if link.target.role == "node" and (call := link.target.nodes[0].call):
+                entered[link.source].add(call)
+        return sum(len(calls) for calls in entered.values() if len(calls) > 1) > FEW_WEAVING
+
     def _measures(self) -> Iterator[int]:
         """The fields of a `Size`, cheapest first."""
         yield len(self.boxes)
         yield len(self.links)
-        order = {box: i for i, box in enumerate(self.boxes)}
-        column = dict.fromkeys(self.boxes, 0)  # counted back from the result
-        for link in sorted(self.links, key=lambda link: -order[link.target]):
-            column[link.source] = max(column[link.source], column[link.target] + 1)
+        column = self.columns
         yield max(column.values()) + 1
         yield sum(column[link.source] - column[link.target] - 1 for link in self.links)
 

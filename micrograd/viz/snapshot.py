@@ -12,9 +12,9 @@ from math import isclose, isfinite
 
 from .. import graph, ops
 from ..engine import Value
-from ..nonfinite import diagnose, has_slopes
+from ..nonfinite import check_root, diagnose, has_slopes
 from .modules import Call, CallTree, Module, as_python
-from .text import applied, constant, number, readable
+from .text import INFIX, applied, constant, number, readable
 
 SMALL_DOT = 6  # a dot of up to this many terms is shown as its products and their sum
 CHANGED = "Some data changed after it was used. Numbers are those of the forward pass."
@@ -47,14 +47,17 @@ class Node:
     @property
     def title(self) -> str:
         """The name and the op, with the op's inputs too where they have short names."""
-        formula = self.op
-        if 0 < len(self.inputs) <= 2:
+        if not self.op:
+            return self.name or self.kind
+        names = ["…"] * (min(len(self.inputs), SMALL_DOT + 1) if self.op in INFIX else 1)
+        if len(self.inputs) <= 2:
             names = [constant(v.value) if v.kind == "constant" else v.name for v in self.inputs]
-            if all(0 < len(name) <= 8 for name in names):
-                formula = applied(self.op, names)
-            elif self.op == "**" and self.inputs[-1].kind == "constant":
-                formula = applied(self.op, ["(…)", names[-1]])
-        return " = ".join(filter(None, (self.name, formula))) or self.kind
+            names = [name if 0 < len(name) <= 8 else "…" for name in names]
+        formula = applied(self.op, names) if names else self.op
+        if self.name:
+            return f"{self.name} = {formula}"
+        is_power = self.op == "**" and names[-1:] != ["…"]
+        return formula if is_power or "…" not in names else self.op
 
     @property
     def path(self) -> str:
@@ -67,11 +70,7 @@ class Snapshot:
     """`nodes` come inputs first and end with the root. `of` finds the node for a Value."""
 
     def __init__(self, root: Value, *, split_dots: bool = True) -> None:
-        if not isinstance(root, Value):
-            raise TypeError(
-                f"Expected one Value, such as a loss, not {type(root).__name__}. For a model, call "
-                "it first; for a list of outputs, pick one or add them up with micrograd.total."
-            )
+        check_root(root)
         values = graph.walk([root])
         tree = CallTree(values)
         self.levels = max((len(call.lineage) for call in tree.made_in.values()), default=0)

@@ -6,6 +6,8 @@ import html
 import math
 from collections.abc import Sequence
 
+INFIX = ("+", "−", "×", "/", "**")
+
 
 def number(x: float, digits: int = 4) -> str:
     return f"{x + 0.0:.{digits}g}"  # adding 0.0 turns -0.0 into 0.0
@@ -28,8 +30,8 @@ def span(xs: Sequence[float]) -> str:
 
 def applied(op: str, operands: Sequence[str]) -> str:
     """An op on its operands, as it would be written: a + b, or tanh(a)."""
-    if op in ("+", "−", "×", "/", "**") and len(operands) > 1:
-        return f" {op} ".join(f"({x})" if x.startswith("-") else x for x in operands)
+    if op in INFIX and len(operands) > 1:
+        return f" {op} ".join(f"({x})" if x.startswith(("-", "…")) else x for x in operands)
     return f"{op}({', '.join(operands)})"
 
 

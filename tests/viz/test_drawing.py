@@ -166,6 +166,36 @@ def test_the_default_depth_is_the_deepest_that_is_legible():
         assert draw(output).source == draw(output, depth=depth).source
 
 
+@pytest.mark.parametrize(("inputs", "widths"), [(6, [2, 1]), (3, [2, 1]), (2, [3, 1])])
+def test_neurons_stay_shut_where_their_inputs_would_tangle(inputs, widths):
+    loss = nn.squared_error(nn.MLP(inputs, widths, activation=tanh)([1.0] * inputs), 1)
+    assert draw(loss).source == draw(loss, depth=2).source
+
+
+def test_a_labelled_op_reads_as_a_formula(boxes):
+    x = Value(1.0, label="x")
+    for y, title in [
+        (0.5 * x.exp(), "0.5 × (…)"),
+        (x.exp() - x, "(…) − x"),
+        (x.exp().tanh(), "tanh(…)"),
+        (dot([x, x], [x, x], 1.0), "(…) + (…) + (…)"),
+        (total([x] * 9), "total(…)"),
+    ]:
+        y.label = "E"
+        assert titles(boxes(draw(y)))[-1] == f"E = {title}"
+
+
+def test_the_repr_is_the_same_on_every_run():
+    first, second = draw(Value(1.0)), draw(Value(1.0))
+    assert repr(first) == repr(second)
+
+
+def test_a_huge_plain_graph_is_refused_without_being_copied(chain, monkeypatch):
+    monkeypatch.setattr("micrograd.viz.drawing.Snapshot", None)
+    with pytest.raises(ValueError, match=r"over 99,999 boxes, and the limit is 1,000. Ask for"):
+        draw(chain[1], depth=3)
+
+
 def test_a_users_own_modules_fold(boxes):
     class Gain(nn.Module):
         def __init__(self):
@@ -236,6 +266,9 @@ def test_requests_past_the_limits_are_refused():
     ("call", "error", "message"),
     [
         (lambda: draw([Value(1)]), TypeError, "not list"),
+        (lambda: draw(1.5, depth=1), TypeError, r"leave off \.data"),
+        (lambda: draw(Value(1).backward()), TypeError, "pass the loss itself"),
+        (lambda: explore(Value(1)).save("page.png"), ValueError, "A page is HTML"),
         (lambda: explore(nn.Neuron(1)), TypeError, "call it first"),
         (lambda: draw(Value(1), depth=1.5), TypeError, "whole number"),
         (lambda: draw(Value(1), depth=-1), ValueError, "0 or more"),

@@ -1,15 +1,18 @@
 """These run real Graphviz: the system's `dot` if there is one, and pygraphviz's."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from xml.etree import ElementTree
 
 import graphviz
 import pytest
 
-from micrograd import Value, draw, explore
+import nn
+from micrograd import Value, draw, explore, tanh
 from micrograd.viz import layout
 
 
@@ -40,6 +43,29 @@ def test_the_other_ways_of_a_digraph(each_graphviz, tmp_path):
     assert picture.render(tmp_path / "g", format="svg") == str(tmp_path / "g.svg")
     with pytest.raises(graphviz.FileExistsError):
         picture.render(outfile=tmp_path / "g.svg", raise_if_result_exists=True)
+
+
+def test_save_goes_by_the_suffix(each_graphviz, tmp_path):
+    picture = draw(Value(1.0) + 2)
+    for name, start in [("new/g.svg", b"<?xml"), ("g.PNG", b"\x89PNG"), ("g.gv", b"digraph")]:
+        assert picture.save(tmp_path / name) == str(tmp_path / name)
+        assert (tmp_path / name).read_bytes().startswith(start)
+    assert picture.render(tmp_path / "h.png", format="png") == str(tmp_path / "h.png.png")
+
+
+@pytest.mark.parametrize("rankdir", ["LR", "RL", "TB", "BT"])
+@pytest.mark.parametrize(("skip", "depth"), [(False, 2), (True, 2), (False, 3)])
+def test_inputs_neurons_and_weights_keep_their_order(each_graphviz, rankdir, skip, depth):
+    output = nn.MLP(4, [3, 1], activation=tanh, skip=skip, seed=1)([1, 2, 3, 4])
+    plain = draw(output, depth=depth, rankdir=rankdir).pipe("plain").decode()
+    found = re.findall(r"node \w+ (\S+) (\S+) .*<b>(input|neurons|w)\[(\d)\]<", plain)
+    rows = defaultdict(list)  # one for each kind of box in each rank
+    for x, y, name, index in found:
+        along, across = (y, float(x)) if rankdir in ("TB", "BT") else (x, -float(y))
+        rows[name, along].append((across, int(index)))
+    orders = [[index for _, index in sorted(row)] for row in rows.values()]
+    weights = [[0, 1, 2, 3] * 3, [0, 1, 2]]
+    assert sorted(orders) == sorted([[0, 1, 2, 3], *(weights if depth == 3 else [[0, 1, 2], [0]])])
 
 
 def test_labels_stay_text(each_graphviz, odd_labels):
