@@ -6,12 +6,14 @@ import math
 from collections.abc import Iterator
 
 from .. import ops
+from ..nonfinite import has_slopes
 from . import closures
 from .comparison import Comparison, nonfinite_links
 from .differences import extrapolate
 from .rules import Rules
 from .tape import Tape, adjoints, chain_rule
 
+_FEW_INPUTS = 8  # an op with no more is cheap to measure in each of them
 _LEAK = (
     "A number depends on this variable but has no gradient behind it. Look for .data, detach(), "
     "a Value(...) made from a computed number, or a child missing from Value(data, children)."
@@ -30,6 +32,11 @@ def fault(failure: Comparison, rules: Rules) -> str:
     for node in _suspects(failure, root):
         if node not in tape.ops or tape.ops[node] in (ops.frozen, ops.peak):
             return _LEAK
+        if not has_slopes(tape.nodes[node]):
+            return (
+                f"{_call(tape, node)} has no _backward, so it passes nothing back. Set "
+                "out._backward to the function that adds to its inputs' grad."
+            )
         if tape.ops[node].closure:
             slopes = ", ".join(f"{slope:.12g}" for slope in tape.slopes[node])
             return (
@@ -45,6 +52,32 @@ def fault(failure: Comparison, rules: Rules) -> str:
                     f"alone give {rules.measured(node, position)}."
                 )
     return _LEAK if line.escapes_graph else "No single op's rule was found to be at fault."
+
+
+def likeliest_variable(failure: Comparison, rules: Rules) -> int | None:
+    """Of a group that failed, the variable that does most to move the node under suspicion.
+
+    It costs one evaluation per halving, where a comparison costs a dozen or more.
+    """
+    line, tape = failure.line, failure.line.tape
+    node = next(_suspects(failure, tape.outputs[failure.output]), None)
+    if node is None or not failure.measurement.rungs:
+        return None
+    if node in tape.ops and len(inputs := tape.inputs[node]) <= _FEW_INPUTS:
+        node = next((j for k, j in enumerate(inputs) if rules.refutes(node, k)), node)
+
+    def movement(variables: list[int]) -> float:
+        moved = line.record(failure.measurement.rungs[-1].step, variables)
+        return moved.numbers[node] - tape.numbers[node] if moved and moved.is_twin_of(tape) else 0.0
+
+    group = list(line.direction)
+    whole = movement(group)
+    while len(group) > 1:
+        half = len(group) // 2
+        first = movement(group[:half])
+        is_first = abs(first) >= abs(whole - first)
+        group, whole = (group[:half], first) if is_first else (group[half:], whole - first)
+    return group[0]
 
 
 def closure_fault(tape: Tape) -> str | None:

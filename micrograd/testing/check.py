@@ -100,7 +100,7 @@ class _Check:
             members = range(n * len(point) // groups, (n + 1) * len(point) // groups)
             yield {i: rates[i] for i in members}
 
-    def _search(self, direction: Direction) -> Comparison | None:
+    def _search(self, direction: Direction, guess: bool = True) -> Comparison | None:
         """A wrong slope among these variables. A group that does not pass is split in halves."""
         if len(direction) == 1:
             direction = dict.fromkeys(direction, 1.0)
@@ -111,9 +111,15 @@ class _Check:
         if len(direction) == 1:
             self.doubt = self.doubt or doubt
             return failure
+        if failure and guess:
+            variable = blame.likeliest_variable(failure, self.rules)
+            if variable is not None and (confirmed := self._search({variable: 1.0})):
+                return confirmed
         if failure or (doubt and not self.doubt):
             items, half = list(direction.items()), len(direction) // 2
-            return self._search(dict(items[:half])) or self._search(dict(items[half:]))
+            guess = guess and not failure  # a guess that missed would miss again
+            first, second = dict(items[:half]), dict(items[half:])
+            return self._search(first, guess) or self._search(second, guess)
         return None
 
     def _describe(self, headline: str, result: Comparison, cause: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from . import reach
@@ -54,17 +55,21 @@ class Line:
             self._samples[step] = self._evaluate(step)
         return self._samples[step]
 
+    def record(self, step: float, variables: Iterable[int]) -> Tape | None:
+        """The tape once those variables have taken the step, or None if the function raises."""
+        point = list(self.subject.point)
+        for i in variables:
+            point[i] += step * self.direction[i]
+        try:
+            return self.subject.record(point)[0]
+        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
+            return None  # it ran at the centre, so the step has left its domain
+
     def _evaluate(self, step: float) -> Sample | None:
         if self._original and not self._original.at(step):
             return None
-        point = list(self.subject.point)
-        for i, rate in self.direction.items():
-            point[i] += step * rate
-        try:
-            tape, _ = self.subject.record(point)
-        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
-            return None  # it ran at the centre, so the step has left its domain
-        if len(tape.outputs) != len(self.tape.outputs):
+        tape = self.record(step, self.direction)
+        if tape is None or len(tape.outputs) != len(self.tape.outputs):
             return None
         is_twin = tape.is_twin_of(self.tape)
         if is_twin and self._strays(tape):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 import itertools
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import graph, sweeps, trees
+from .. import calls, graph, sweeps, trees
 from ..arithmetic import comparing_numbers
 from ..engine import Value
 from ..functions import dot
@@ -81,6 +82,7 @@ def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
             "There is nothing to differentiate. Give the point, as in check_gradients(f, 0.5), "
             "or the weights, as in check_gradients(f, wrt=model.parameters())."
         )
+    _check_arity(f, len(args))
     form = (tuple, [form for _, form in flat])
     passed = {x for x in leaves if isinstance(x, Value)}
 
@@ -88,6 +90,13 @@ def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
         outside = comparing_numbers.set(True)  # as inside `grad`
         try:
             result = f(*trees.unflatten(form, variables))
+        except TypeError as error:
+            if "integer" not in str(error):  # as range(n) and xs[i] say of a Value
+                raise
+            raise TypeError(
+                f"{error}. Every number in the arguments becomes a Value, so keep counts and "
+                "indices out of them: check_gradients(lambda x: f(x, 3), 0.5)."
+            ) from error
         finally:
             comparing_numbers.reset(outside)
         if passed and not passed.isdisjoint(_behind(result)):
@@ -104,19 +113,27 @@ def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
 
 def of_weights(f: Callable[..., Any], args: Sequence[Any], wrt: Any) -> Subject:
     """`f(*args)` as a function of the leaves in `wrt`."""
+    _check_arity(f, len(args))
     if isinstance(wrt, Iterable) and not hasattr(wrt, "__getitem__"):
         wrt = list(wrt)  # a generator, or a dict's values
-    if hasattr(wrt, "parameters"):
-        raise TypeError("wrt takes Values, not a model. Write wrt=model.parameters().")
-    leaves, form = trees.flatten(wrt, "wrt")
+    try:
+        leaves, form = trees.flatten(wrt, "wrt")
+    except TypeError:
+        raise TypeError(
+            f"wrt takes Values, or a list or dict of them, not {wrt!r:.50}. Write "
+            "wrt=model.parameters()."
+        ) from None
     if not leaves:
         raise ValueError("wrt is empty, so there is nothing to check. Does the model have weights?")
     names: dict[Value, str] = {}
     for v, name in zip(leaves, _paths("wrt", form), strict=True):
         if not isinstance(v, Value) or graph.inputs(v):
             what = "the result of an op" if isinstance(v, Value) else "a plain number"
-            raise TypeError(f"{name} is {what}, but wrt takes leaf Values, such as weights.")
-        names.setdefault(v, v.label or name)
+            raise TypeError(
+                f"{name} is {what}, but wrt takes leaf Values, as in wrt=model.parameters(). To "
+                "check the function's arguments, leave wrt out."
+            )
+        names.setdefault(v, name)
 
     def run(_: Sequence[Value]) -> Any:
         began = graph.now()
@@ -129,7 +146,27 @@ def of_weights(f: Callable[..., Any], args: Sequence[Any], wrt: Any) -> Subject:
             )
         return result
 
-    return Subject(run, [v.data for v in names], list(names.values()), weights=list(names))
+    with preserved(names):
+        in_model = {} if isinstance(wrt, dict) else _names_in_model(_behind(run(())), names.keys())
+    shown = [str(v.label or in_model.get(v, name)) for v, name in names.items()]
+    return Subject(run, [v.data for v in names], shown, weights=list(names))
+
+
+def _names_in_model(nodes: Sequence[Value], weights: Set[Value]) -> dict[Value, str]:
+    """What the outermost modules behind the nodes call the weights."""
+    modules = {id(c.module): c.module for v in reversed(nodes) for c in calls.returned(v)}
+    owners: list[tuple[str, dict[Value, str]]] = []
+    unnamed = set(weights)
+    for module in modules.values():  # a module comes before those inside it
+        if unnamed and hasattr(module, "named_parameters"):
+            named = {v: name for name, v in module.named_parameters() if v in unnamed}
+            owners += [(type(module).__name__, named)] if named else []
+            unnamed.difference_update(named)
+    if len(owners) == 1:
+        return owners[0][1]
+    # Models are told apart by class. With two of one class, only the place in wrt says which.
+    kinds = Counter(kind for kind, _ in owners)
+    return {v: f"{k}.{name}" for k, named in owners if kinds[k] == 1 for v, name in named.items()}
 
 
 def slope_name(output: str, variable: str) -> str:
@@ -148,10 +185,22 @@ def _behind(result: Any) -> list[Value]:
     return graph.walk(y for y in leaves if isinstance(y, Value))
 
 
+def _check_arity(f: Callable[..., Any], count: int) -> None:
+    try:
+        inspect.signature(f, follow_wrapped=False).bind(*range(count))  # a wrapper may supply some
+    except ValueError:  # some builtins have no signature
+        pass
+    except TypeError as error:
+        raise TypeError(
+            f"The function cannot take {count} argument(s): {error}. After the function, give one "
+            "point or range for each, as in check_gradients(f, 0.5, 2.0)."
+        ) from None
+
+
 def _parameter_names(f: Callable[..., Any], count: int) -> list[str]:
     try:
         parameters = list(inspect.signature(f).parameters.values())
-    except ValueError:  # some builtins have no signature
+    except ValueError:
         parameters = []
     names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
     if count == 1 and not names:

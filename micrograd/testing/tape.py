@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from heapq import heappop, heappush
 from typing import Any
 
 from .. import graph
@@ -96,10 +97,13 @@ def tangents(links: Links, direction: Direction) -> dict[int, float]:
 def adjoints(links: Links, output: int) -> dict[int, float]:
     """Reverse mode: how much the output feels each node."""
     grads = {output: 1.0}
-    for i in reversed(list(links)):
-        if (grad := grads.get(i)) is not None:
-            for _, j, slope in links[i]:
-                grads[j] = grads.get(j, 0.0) + grad * slope
+    pending = [-output]  # a heap, youngest first: one of many outputs may feel few of the links
+    while pending:
+        grad = grads[i := -heappop(pending)]
+        for _, j, slope in links.get(i, ()):
+            if j not in grads and j in links:
+                heappush(pending, -j)
+            grads[j] = grads.get(j, 0.0) + grad * slope
     return grads
 
 
@@ -107,7 +111,8 @@ def chain_rule(
     links: Links, direction: Direction, output: int, errors: Mapping[tuple[int, int], float]
 ) -> Estimate:
     """The output's slope. Its error is rounding, plus the `errors` by (node, position)."""
-    speeds, grads = tangents(links, direction), adjoints(links, output)
+    grads = adjoints(links, output)
+    speeds = tangents({i: links[i] for i in sorted(grads) if i in links}, direction)
     error = size = 0.0
     for i, grad in grads.items():
         for k, j, slope in links.get(i, ()):

@@ -47,7 +47,7 @@ def test_only_the_wrong_closure_is_blamed():
         return Value(x.data**2, (x,), "unfinished")
 
     right = sine(**RIGHT)
-    with pytest.raises(GradientError, match=r"_backward of unfinished\("):
+    with pytest.raises(GradientError, match=r"unfinished\(.*\) has no _backward"):
         check_gradients(lambda x: right(unfinished(right(x))), 0.4)
 
 

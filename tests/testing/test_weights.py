@@ -54,12 +54,16 @@ def test_thousands_of_weights_take_few_calls_and_one_wrong_weight_is_found():
     assert len(calls) < len(weights) / 5
 
     def penalised():
+        calls.append(1)
         return loss() + 0.01 * skew(weights[1234])
 
-    with pytest.raises(GradientError, match=r"(?s)df/d\(wrt\[1234\]\).*rule of skew"):
+    to_pass = len(calls)
+    calls.clear()
+    with pytest.raises(GradientError, match=r"(?s)layers.0.neurons.39.w.25\).*rule of skew"):
         check_gradients(penalised, wrt=weights)
+    assert len(calls) < to_pass + 50  # one call per halving, and one comparison to confirm
     weights[2000].data = 0.0
-    with pytest.raises(Undecided, match=r"wrt\[2000\]"):
+    with pytest.raises(Undecided, match=r"layers.1.neurons.18.w.22="):
         check_gradients(lambda: loss() + abs(weights[2000]), wrt=weights)
 
 
@@ -69,6 +73,37 @@ def test_weights_are_named_by_label_or_key_and_arguments_pass_through():
         check_gradients(lambda n: skew(a) * len(n), "abc", wrt=(v for v in [a, a]))
     with pytest.raises(GradientError, match=r"wrt\['bias'\]"):
         check_gradients(lambda: a * skew(b), wrt={"a": a, "bias": b})
+
+
+def test_weights_are_named_by_the_outermost_model_where_that_is_clear():
+    first, twin, neuron = nn.MLP(1, [1]), nn.MLP(1, [1]), nn.Neuron(1, nonlin=False)
+    for second, name in [(lambda x: x[0], "layers.0"), (neuron, "MLP.layers.0"), (twin, "wrt")]:
+        weights = first.parameters() + getattr(second, "parameters", list)()
+        with pytest.raises(GradientError, match=rf"df/d\({name}"):
+            check_gradients(lambda f=second: skew(f([first([1.0])])), wrt=weights)
+
+
+def test_a_wrong_guess_at_the_weight_does_not_hide_the_fault(monkeypatch):
+    monkeypatch.setattr("micrograd.testing.blame.likeliest_variable", lambda *_: 0)
+    xs = [Value(1.0 + i / 1000) for i in range(1000)]
+    with pytest.raises(GradientError, match=r"wrt\[700\]"):
+        check_gradients(lambda: mg.total(xs) + skew(xs[700]), wrt=xs)
+
+
+def test_beginners_mistakes_are_told_the_fix():
+    model, loss = model_and_loss(2, [2])
+    for f, args, wrt, message in [
+        (loss, (), model.parameters, r"Write wrt=model\.parameters\(\)"),
+        (loss, (), model.named_parameters(), r"Write wrt=model\.parameters\(\)"),
+        (lambda a, b: a * b, (1.0, 2.0), 0, "leave wrt out"),
+        (lambda a, b: a * b, ([1.0, 2.0],), None, "one point or range for each"),
+        (lambda ws: ws[0], (), model.parameters(), "cannot take 0 argument"),
+        (lambda x, n: [x for _ in range(n)], (1.0, 3), None, "keep counts and indices out"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            check_gradients(f, *args, wrt=wrt)
+    with pytest.raises(GradientError, match=r"square\(3.0\) has no _backward"):
+        check_gradients(lambda x: Value(x.data**2, (x,), "square"), 3.0)
 
 
 def test_checks_that_would_be_empty_are_refused():
