@@ -21,7 +21,10 @@ def matplotlib(module: str) -> Any:
 def axes(ax: Axes | None) -> Axes:
     """`ax`, or the Axes of a new figure."""
     if ax is not None and not isinstance(ax, matplotlib("axes").Axes):
-        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
+        raise TypeError(
+            f"ax must be one matplotlib Axes, not {type(ax).__name__}. Leave it out for a new "
+            "figure, and pass the options after it by name."
+        )
     chosen: Axes = matplotlib("pyplot").subplots(layout="constrained")[1] if ax is None else ax
     return chosen
 
@@ -34,6 +37,8 @@ def literal(label: object) -> str:
 
 
 def names(labels: Iterable[object], count: int, what: str) -> list[str]:
+    if isinstance(labels, str) and count == 1:  # one name, rather than a name per letter
+        labels = [labels]
     listed = [literal(label) for label in labels]
     if len(listed) != count:
         raise ValueError(f"{what} needs {count} name(s), one for each, but has {len(listed)}")

@@ -27,7 +27,7 @@ def loss(history: Any, ax: Axes | None = None, *, label: object = None) -> Axes:
     losses = getattr(history, "loss", history)
     if isinstance(losses, str) or not isinstance(losses, Iterable):
         raise TypeError(f"Expected the history from fit, or a list of losses, not {history!r:.40}")
-    losses = [x.data if isinstance(x, Value) else float(x) for x in losses]
+    losses = [_one_loss(x) for x in losses]
     ax = axes(ax)
     (line,) = ax.plot(range(1, len(losses) + 1), losses, marker="o" if len(losses) == 1 else "")
     drawn: Any = [curve.get_ydata() for curve in ax.lines]
@@ -45,6 +45,16 @@ def loss(history: Any, ax: Axes | None = None, *, label: object = None) -> Axes:
     return ax
 
 
+def _one_loss(x: Any) -> float:
+    try:
+        return x.data if isinstance(x, Value) else float(x)
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"Each loss must be one number, not {x!r:.40}. For several curves, call "
+            'loss(losses, ax, label="…") for each.'
+        ) from None
+
+
 def decision_boundary(
     model: Any,
     X: Any,
@@ -60,6 +70,8 @@ def decision_boundary(
     after a sigmoid, and 0 otherwise.
     """
     np = require("numpy", "all", "Plotting")
+    if not callable(model):
+        raise TypeError("The model comes first: decision_boundary(model, X, Y)")
     if count(resolution, "resolution", least=2) > MAX_RESOLUTION:
         raise ValueError(f"resolution is at most {MAX_RESOLUTION} points a side, not {resolution}")
     table = Table(X, "X")
@@ -129,10 +141,13 @@ def hinton(
 
     `weights` is a Layer (a row per neuron), a Neuron, an Embedding, or rows of numbers or Values.
     """
+    np = require("numpy", "all", "Plotting")
     if hasattr(weights, "layers"):
         raise TypeError("hinton shows one layer at a time: pass model.layers[0], say")
     if hasattr(weights, "neurons") or hasattr(weights, "w"):
         weights = [neuron.w for neuron in getattr(weights, "neurons", [weights])]
+    if hasattr(weights, "parameters") and not hasattr(weights, "vectors"):
+        raise TypeError("hinton cannot find the rows of this model: pass its weights as lists")
     matrix = Table(getattr(weights, "vectors", weights), "weights").matrix()
     if matrix.size > MAX_SQUARES:
         raise ValueError(f"hinton shows up to {MAX_SQUARES:,} weights: pass some of the rows")
@@ -142,12 +157,10 @@ def hinton(
 
     ax = axes(ax)
     largest = abs(matrix).max(initial=0.0) or 1.0
-    squares, colours = [], []
-    for y, row in enumerate(matrix.tolist()):
-        for x, weight in enumerate(row):
-            r = 0.46 * math.sqrt(abs(weight) / largest)
-            squares.append([(x - r, y - r), (x + r, y - r), (x + r, y + r), (x - r, y + r)])
-            colours.append("white" if weight > 0 else "black")
+    centres = np.stack(np.meshgrid(range(width), range(height)), axis=-1).reshape(-1, 1, 2)
+    radii = 0.46 * np.sqrt(abs(matrix) / largest).reshape(-1, 1, 1)
+    squares = centres + radii * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
+    colours = np.where(matrix.reshape(-1, 1) > 0, (1.0, 1.0, 1.0), 0.0)
     ax.add_collection(matplotlib("collections").PolyCollection(squares, fc=colours, lw=0))
     ax.set(xlim=(-0.6, width - 0.4), ylim=(height - 0.4, -0.6), aspect="equal", facecolor="#8d949e")
     for axis, labels in ((ax.xaxis, column_names), (ax.yaxis, row_names)):

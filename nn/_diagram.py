@@ -43,7 +43,7 @@ def network(
     A small network shows each weight on its connection and each bias in its unit. `inputs` is their
     names or their number, by default that of the first neuron. `outputs` is names.
     """
-    if not (callable(model) and hasattr(model, "parameters")):
+    if isinstance(model, type) or not (callable(model) and hasattr(model, "parameters")):
         raise TypeError(f"The model must be a Module, such as nn.MLP(2, [8, 1]), not {model!r:.60}")
     if (size := len(model.parameters())) > MAX_WEIGHTS:
         raise ValueError(

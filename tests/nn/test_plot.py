@@ -142,3 +142,17 @@ def test_bad_input(ax, call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(ax)
     assert not ax.has_data()
+
+
+def test_beginners_mistakes_are_told_the_fix():
+    model = nn.MLP(2, [2, 1])
+    for call, message in [
+        (lambda: nn.plot.loss([[1, 2], [3, 4]]), "For several curves"),
+        (lambda: nn.plot.loss([1, 2], "train"), "by name"),
+        (lambda: nn.plot.decision_boundary([[0, 1]], [1], model), "model comes first"),
+        (lambda: nn.plot.hinton(nn.Module()), "as lists"),
+        (lambda: nn.plot.network(nn.MLP), "such as nn.MLP"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            call()
+    assert "xor" in [text.get_text() for text in nn.plot.network(model, outputs="xor").texts]
