@@ -92,11 +92,21 @@ JOBS = [
     ("`jacobian`", "outputs", 1000, tall_jacobian),
     ("`hvp`", "inputs", 100, lambda n: lambda: m.hvp(valley, np.ones(n), np.ones(n))),
     ("`hessian`", "entries", 10_000, lambda n: lambda: m.hessian(valley)(np.ones(int(n**0.5)))),
-    ("`compile`, a chain", "nodes", 3000, lambda n: lambda: m.compile(m.grad(lambda x: chain(x, n)), 1)),
+    (
+        "`compile`, a chain",
+        "nodes",
+        3000,
+        lambda n: lambda: m.compile(m.grad(lambda x: chain(x, n)), 1),
+    ),
     ("`compile`, a sum", "inputs", 100, lambda n: lambda: m.compile(m.grad(valley), np.ones(n))),
     ("`map`", "rows", 10_000, mapping),
     ("`fit` eager, per case", "rows", 30, lambda n: fitting(rows=n, batch_size=1, compiled=False)),
-    ("`fit` eager, in batches", "rows", 30, lambda n: fitting(rows=n, batch_size=13, compiled=False)),
+    (
+        "`fit` eager, in batches",
+        "rows",
+        30,
+        lambda n: fitting(rows=n, batch_size=13, compiled=False),
+    ),
     ("`fit`, per case", "rows", 10_000, lambda n: fitting(rows=n, batch_size=1)),
     ("`fit`, in batches", "rows", 10_000, lambda n: fitting(rows=n, batch_size=13)),
     ("`fit`, from lists", "rows", 10_000, lambda n: fitting(rows=n, as_lists=True, batch_size=13)),
@@ -111,7 +121,7 @@ JOBS = [
     ("`load`", "weights", 1000, storing(nn.load)),
     ("`pickle`, there and back", "nodes", 3000, on_chain(lambda *g: pickle.loads(pickle.dumps(g)))),
     ("`deepcopy`", "nodes", 3000, on_chain(lambda *g: copy.deepcopy(g))),
-]  # fmt: skip
+]
 
 
 def seconds(call):

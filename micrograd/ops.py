@@ -101,8 +101,8 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     if kind != "b" and not hasattr(condition, "_is_condition"):
         raise TypeError(
             f"where takes a boolean such as x > 0, not {type(condition).__name__} "
-            f"{condition!r:.40}. Combine conditions with & and |. To negate one, swap the "
-            "branches: ~(x > 0) is an integer in Python."
+            f"{condition!r:.40}. For a flag, write flag != 0. Combine conditions with & and |. "
+            "To negate one, swap the branches: ~(x > 0) is an integer in Python."
         )
     return select(condition, a, b)
 
@@ -213,7 +213,7 @@ def _logsumexp_rule(*inputs: Any) -> list[Any]:
     return [where(c, lead, p) for c, p in zip(leads, shares, strict=True)]
 
 
-def _take_gates(index: Any, *xs: Any) -> list[Any]:
+def take_gates(index: Any, *xs: Any) -> list[Any]:
     return [False, *[index == i for i in range(len(xs))]]
 
 
@@ -244,9 +244,9 @@ log_sum_exp = _op("logsumexp", _logsumexp, _logsumexp_rule, arity=None)
 lookup = _op(
     "take",
     lambda index, *xs: xs[int(index)],
-    lambda *inputs: [None, *[where(c, 1.0, 0.0) for c in _take_gates(*inputs[:-1])[1:]]],
+    lambda *inputs: [None, *[where(c, 1.0, 0.0) for c in take_gates(*inputs[:-1])[1:]]],
     arity=None,
-    gates=_take_gates,
+    gates=take_gates,
 )
 # The chain rule for compiled code, where gates open and close at run time: a sum of products that
 # skips the terms behind closed gates. Inputs: a flag per term, the gradients, then the slopes.

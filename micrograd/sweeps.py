@@ -85,10 +85,12 @@ def pull_values(
     for node, seed in seeds:
         terms[node].append((True, seed, 1.0))
     unions: dict[tuple[int, ...], Any] = {}
+    picks: dict[object, Any] = {}
     for node in reversed(nodes):
         if own := terms.pop(node, None):
             reached, grad = _gather(own, unions)
-            for v, is_open, slope in _links(node, cache):
+            links = _lookup_links(node, picks) if node._rule is ops.lookup else _links(node, cache)
+            for v, is_open, slope in links:
                 if v in moving:
                     terms[v].append((_both(reached, is_open), grad, slope))
     return [_gather(terms[v], None)[1] if v in terms else 0.0 for v in variables]
@@ -140,6 +142,18 @@ def _links(node: Value, cache: SlopeCache | None) -> list[tuple[Value, Any, Any]
         if slope is not None and is_open is not False
     ]
     return links if cache is None else cache.setdefault(node, links)
+
+
+def _lookup_links(node: Value, picks: dict[object, Any]) -> list[tuple[Value, Any, Any]]:
+    """`_links` for `take`. The columns of a table share an index, and so its gates and slopes."""
+    position, *items = node._a
+    if position._rule is not ops.position:
+        return _links(node, None)
+    if (key := (position._a[0], position._x)) not in picks:
+        slopes, gates = ops.lookup.partials(*node._a, node), ops.take_gates(*node._a)
+        picks[key] = list(zip(gates[1:], slopes[1:], strict=True))
+    pairs = zip(items, picks[key], strict=True)
+    return [(v, is_open, slope) for v, (is_open, slope) in pairs if is_open is not False]
 
 
 def _as_it_was(node: Value, number: float) -> Any:

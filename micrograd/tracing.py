@@ -7,6 +7,7 @@ error. The ordinary `Value` pays nothing for this, as the guards are only on it 
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,8 +20,8 @@ from .engine import Value
 from .op import Op, is_real
 from .source import user_line
 
-MOST_NODES = 3_000_000
-"""A larger graph would take minutes and gigabytes to compile."""
+MOST_NODES = 2_000_000
+"""Eight inputs of a long sum count as a node too. More would take minutes and gigabytes."""
 
 
 class TraceError(TypeError):
@@ -36,13 +37,15 @@ def check_size(nodes: float) -> None:
     if nodes > MOST_NODES:
         refuse(
             f"the graph has more than {MOST_NODES:,} nodes",
-            "Compile one case or one stretch of the loop, and repeat it with map, fit or a loop.",
+            "Compile one case or one stretch of the loop, and repeat that. For fit and predict, "
+            "pass compiled=False.",
         )
 
 
 _BRANCH_FIX = (
     "Branch with micrograd.where(x > 0, a, b), combine conditions with & and |, and use "
-    "micrograd.maximum and minimum instead of max and min. Loops need a fixed number of turns."
+    "micrograd.maximum and minimum instead of max and min. Compare arrays item by item, as in "
+    "[where(v > 0, a, b) for v in xs]. Loops need a fixed number of turns."
 )
 _NUMBER_FIX = (
     "Keep it a Value: use micrograd's functions (exp, not math.exp), take(xs, i) to index, and "
@@ -69,6 +72,20 @@ class Condition(Value):
 
     def __invert__(self) -> NoReturn:
         refuse("~ does not negate a Python boolean", "Swap the branches of where instead.")
+
+
+class Input(Value):
+    """An argument of a traced function. It stands for any number, so it cannot be a key."""
+
+    __slots__ = ()
+
+    def __hash__(self) -> int:
+        if _active.get() and not sys._getframe(1).f_globals["__name__"].startswith("micrograd."):
+            refuse(
+                "this looks an input up in a set or a dict, which would freeze the answer",
+                "Compare it instead, as in (x == 1) | (x == 2), or pick with take(items, x).",
+            )
+        return object.__hash__(self)
 
 
 def _is_boolean(x: Any) -> bool:
@@ -145,10 +162,12 @@ def _counted_now() -> int:
 def _guards() -> dict[str, Any]:
     data, grad, detach, apply = vars(Value)["data"], vars(Value)["grad"], Value.detach, Value._apply
 
-    def noting_positions(op: Op, inputs: Any) -> Value:
+    def counted_apply(op: Op, inputs: Any) -> Value:
         node = apply(op, inputs)
-        if op is ops.position and (trace := _active.get()):
-            trace.positions.append(node)
+        if trace := _active.get():
+            trace.size += len(graph.inputs(node)) // 8
+            if op is ops.position:
+                trace.positions.append(node)
         return node
 
     def set_data(self: Value, number: float) -> None:
@@ -160,7 +179,7 @@ def _guards() -> dict[str, Any]:
     as_number = f"this makes a plain number of a Value, {frozen}"
     use_grad = "Differentiate with micrograd.grad or value_and_grad, and compile that."
     return {
-        "_apply": staticmethod(noting_positions),
+        "_apply": staticmethod(counted_apply),
         "data": property(
             _guard(data.fget, f"this reads .data of an input or weight, {frozen}", _NUMBER_FIX),
             set_data,
@@ -175,6 +194,12 @@ def _guards() -> dict[str, Any]:
         **{
             name: _guard(getattr(Value, name), as_number, _NUMBER_FIX)
             for name in ("__float__", "__int__", "__round__", "__floor__", "__ceil__", "__trunc__")
+        },
+        **{
+            name: _guard(
+                getattr(Value, name), "a program has no // or %", "Do that before the call."
+            )
+            for name in ("__mod__", "__rmod__", "__floordiv__", "__rfloordiv__")
         },
         "__lt__": _comparison(Value.__lt__, ops.less),
         "__le__": _comparison(Value.__le__, ops.less_equal),
@@ -222,6 +247,10 @@ def tracing() -> Iterator[Trace]:
         finally:
             comparing_numbers.reset(numbers)
             _active.reset(outer)
+
+
+def is_tracing() -> bool:
+    return _active.get() is not None
 
 
 class Formula:

@@ -25,6 +25,7 @@ class Table:
         self.name = name
         self.columns = list(getattr(data, "columns", ()))
         self._array: Any = None
+        self._last_rows: list[Any] = []
         if hasattr(data, "toarray"):  # a sparse matrix
             data = data.toarray()
         if hasattr(data, "__array__"):
@@ -61,6 +62,14 @@ class Table:
         if _is_ragged(self.form):
             source = [trees.flatten(row, self.name)[0] for row in source]
         return numpy.ascontiguousarray(source, dtype=float).reshape(self.count, -1)
+
+    def may_have_changed(self) -> bool:
+        """False if the rows are sure to be as they were at the last call."""
+        if self._array is not None:
+            return True
+        if changed := self.rows != self._last_rows:
+            self._last_rows = _copy(self.rows)
+        return changed
 
     def check_each(self, check: Callable[[float], object]) -> None:
         """Run `check` on every distinct number, and name the place of the first that it refuses."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+import micrograd
 from micrograd import floats, plain, trees
 from micrograd.extras import require
 
@@ -78,16 +79,8 @@ def fit(
     key = rng.getrandbits(62) if shuffle and size < inputs.count else None
     job = Job(model, loss, optimizer, inputs, targets, size, reduction == "mean", key)
 
-    advice = ""
-    if compiled is None:
-        compiled, advice = _choose(model, inputs.count * epochs, loss, optimizer)
-    trainer: Any = EagerTrainer(job)
-    if compiled:
-        if type(optimizer) not in (SGD, Adam) or not is_ours(optimizer):
-            raise TypeError("compiled=True needs nn.SGD or nn.Adam. For your own, leave it out.")
-        trainer = _native().NativeTrainer(job)
-
-    history = History(compiled=bool(compiled))
+    trainer, advice = _trainer(job, epochs, compiled)
+    history = History(compiled=not isinstance(trainer, EagerTrainer))
     undo = _checkpoint(model, optimizer)
     try:
         with Progress(epochs, history.loss, progress, advice) as bar:
@@ -96,8 +89,12 @@ def fit(
                 with closing(trainer.run(history.loss, until)) as run:
                     for done in run:
                         bar.show(done)
-                if callback and callback(history):
-                    break
+                if callback:
+                    stop, unchanged = trainer.keeps_up_with(lambda: callback(history))
+                    if stop:
+                        break
+                    if not unchanged:
+                        trainer, _ = _trainer(job, epochs - until, compiled)
     except BadRow:
         if not history.loss:  # only running a case could show that it was bad
             undo()
@@ -110,8 +107,10 @@ def predict(model: Any, X: Any, *, compiled: bool | None = None) -> list[Any]:
     if not callable(model):
         raise TypeError(f"predict takes a model and then the rows, not {type(model).__name__}")
     inputs = _inputs(model, X)
-    if _choose(model, inputs.count / 3)[0] if compiled is None else compiled:
-        return _native().predict(model, inputs)  # type: ignore[no-any-return]
+    wanted = _choose(model, inputs, 1 / 3, 0)[0] if _checked(compiled) is None else compiled
+    if wanted and trees.size(inputs.form):
+        with _unless_insisting(compiled):
+            return _native().predict(model, inputs)  # type: ignore[no-any-return]
     outputs = []
     for row in range(inputs.count):
         with naming_row(row):
@@ -120,13 +119,38 @@ def predict(model: Any, X: Any, *, compiled: bool | None = None) -> list[Any]:
     return outputs
 
 
+def _trainer(job: Job, epochs: int, compiled: bool | None) -> tuple[Any, str]:
+    """What will run the job, and advice for the user if that is slow."""
+    wanted, advice = compiled, ""
+    if _checked(compiled) is None:
+        steps = epochs * job.X.count / job.batch_size
+        wanted, advice = _choose(job.model, job.X, epochs, steps, job.loss, job.optimizer)
+    if wanted:
+        if type(job.optimizer) not in (SGD, Adam) or not is_ours(job.optimizer):
+            raise TypeError("compiled=True needs nn.SGD or nn.Adam. For your own, leave it out.")
+        with _unless_insisting(compiled):
+            return _native().NativeTrainer(job), advice
+    return EagerTrainer(job), advice
+
+
+def _unless_insisting(compiled: bool | None) -> AbstractContextManager[None]:
+    """Compiling by default is only a matter of speed, so what cannot be traced runs eagerly."""
+    return nullcontext() if compiled else suppress(micrograd.TraceError)
+
+
+def _checked(compiled: Any) -> Any:
+    if compiled not in (None, True, False):
+        raise TypeError(f"compiled is True, False or None, not {compiled!r:.40}")
+    return compiled
+
+
 def _native() -> Any:
     for module in ("numpy", "llvmlite"):
         require(module, "fast", "Compiling")
     return import_module("._native", __package__)
 
 
-def _choose(model: Any, passes: float, *others: Any) -> tuple[bool, str]:
+def _choose(model: Any, X: Table, passes: float, steps: float, *others: Any) -> tuple[bool, str]:
     """Whether to compile by default, and if not, what would make a long run fast."""
     if not is_ours(model, *others):
         return False, "if your model and loss are pure functions, compiled=True is far faster"
@@ -134,9 +158,19 @@ def _choose(model: Any, passes: float, *others: Any) -> tuple[bool, str]:
         return False, 'pip install ".[fast]" makes this far faster'
     # Rough seconds for each path. Most of the fixed cost is loading LLVM.
     weights = len(model.parameters()) if hasattr(model, "parameters") else 0
-    eager = passes * (15e-6 + weights * 0.3e-6)
-    building = (0.05 if "llvmlite.binding" in sys.modules else 0.2) + weights * 15e-6
-    return eager > building, ""
+    # An eager look-up touches one row of an Embedding, but a traced one touches them all.
+    looked_up = _embedded(model)
+    traced = weights + looked_up * trees.size(X.form)
+    eager = passes * X.count * (15e-6 + (weights - looked_up) * 0.3e-6) + steps * weights * 0.2e-6
+    building = (0.05 if "llvmlite.binding" in sys.modules else 0.2) + traced * 15e-6
+    return eager > building and traced < 1e6, ""
+
+
+def _embedded(model: Any) -> int:
+    """How many of the model's weights are in Embeddings."""
+    if type(model) is Sequential:
+        return sum(map(_embedded, model.layers))
+    return len(model.parameters()) if type(model) is Embedding else 0
 
 
 def _inputs(model: Any, X: Any) -> Table:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from micrograd import dot, exp, logsumexp, ops, relu, softplus, take, total, trees, where
+from micrograd import Value, dot, exp, logsumexp, ops, relu, softplus, take, total, trees, where
 from micrograd.functions import flat_list
-from micrograd.op import is_real
 
 
 def squared_error(output: Any, target: Any, margin: float = 0.0) -> Any:
@@ -60,19 +60,21 @@ def softmax(logits: Iterable[Any]) -> list[Any]:
 
 
 def check_sign(target: Any) -> Any:
-    if is_real(target) and target != 1 and target != -1:
-        raise ValueError(
-            f"hinge takes targets of -1 or 1, not {target:g}. For 0 and 1, use 2*y - 1."
-        )
-    return target
+    problem = "hinge takes targets of -1 or 1, not {:g}. For 0 and 1, use 2*y - 1."
+    return _checked(target, abs(target) == 1, problem)
 
 
 def check_share(target: Any) -> Any:
-    if is_real(target) and not 0 <= target <= 1:
-        raise ValueError(
-            f"binary_cross_entropy takes targets from 0 to 1, not {target:g}. "
-            "For -1 and 1, use (y + 1) / 2."
-        )
+    problem = "binary_cross_entropy takes targets from 0 to 1, not {:g}. "
+    problem += "For -1 and 1, use (y + 1) / 2."
+    return _checked(target, (target >= 0) & (target <= 1), problem)
+
+
+def _checked(target: Any, is_fine: Any, problem: str) -> Any:
+    if isinstance(is_fine, Value):  # compiling: a nan stops `fit`, which then runs the row eagerly
+        return where(is_fine, target, math.nan)
+    if not is_fine:
+        raise ValueError(problem.format(target))
     return target
 
 

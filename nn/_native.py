@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,15 @@ from micrograd import Value, graph, sweeps, trees
 from micrograd.compiler import columns
 from micrograd.compiler.descent import Array, Descent
 from micrograd.compiler.flat import Graph
+from micrograd.compiler.mapping import Mapper
 from micrograd.compiler.program import BadIndex, Program, trace
 from micrograd.compiler.trace import capture
-from micrograd.tracing import tracing
+from micrograd.tracing import Input, tracing
 
 from ._data import Table
 from ._purity import check_leaves, watching
-from ._training import ROW_BITS, EagerTrainer, Job, naming_row
+from ._snapshots import Snapshot
+from ._training import FEW_ROWS, ROW_BITS, EagerTrainer, Job, naming_row
 
 _PAUSE = 0.1  # seconds in native code between looks at the progress bar and Ctrl-C
 _MOST_ROWS = 1 << 18  # of shuffled order, made ahead of time
@@ -33,7 +36,19 @@ class NativeTrainer:
         self.case, self.fixed = _trace_case(job)
         self.codes: dict[tuple[bool, bool], Descent] = {}
         self.exact = False
+        self.weights, self.eager = list(self.optimizer.params), EagerTrainer(job)
+        self.snapshot: Snapshot | None = None
         self.stride = 1  # steps to a call
+
+    def keeps_up_with(self, callback: Callable[[], object]) -> tuple[object, bool]:
+        """Run a callback. Gives its result, and whether the trace still stands for the model."""
+        job = self.job
+        self.snapshot = self.snapshot or Snapshot(model=job.model, loss=job.loss)
+        result = callback()
+        for table, source in zip(self.tables, (job.X, job.Y), strict=True):
+            if source.may_have_changed():  # the callback may have added noise, say
+                table[:] = source.matrix()
+        return result, self.weights == self.optimizer.params and not any(self.snapshot.changes())
 
     def _code(self) -> Descent:
         key = self.exact, bool(getattr(self.optimizer, "momentum", 0))  # the rule's one branch
@@ -70,8 +85,8 @@ class NativeTrainer:
                     elif taken < wanted:
                         self._commit(whole)
                         epoch, start = len(losses), done % per_epoch * job.batch_size
-                        batch = job.order(epoch)[start : start + job.batch_size]
-                        EagerTrainer(job).diverged(batch, epoch)
+                        batch = self._order(epoch, 1).ravel()[start : start + job.batch_size]
+                        self.eager.diverged(self._suspects(batch), epoch)
                     yield first + done / per_epoch
         finally:
             self._commit(whole)
@@ -100,8 +115,22 @@ class NativeTrainer:
 
     def _commit(self, whole: tuple[Array, int]) -> None:
         self.optimizer._commit(whole[0].tolist(), whole[1])
-        for weight in self.optimizer.params:
-            weight._grad = 0.0
+        self.eager.clear()
+
+    def _suspects(self, batch: Any) -> list[int]:
+        """The rows of a failed step, but of a large one only those whose loss is not finite."""
+        if len(batch) > FEW_ROWS:
+            losses = self.case.copy()
+            losses.outputs = losses.outputs[:1]
+            cuts = np.cumsum([2, *[table.shape[1] for table in self.tables]])
+            mapper = Mapper(
+                losses, [losses.inputs[a:b] for a, b in pairwise(cuts)], [1], exact=False
+            )
+            shared = [1.0, 1.0, *[v._data for v in self.weights + self.fixed]]
+            (found,), _ = mapper([table[batch] for table in self.tables], shared)
+            bad = ~np.isfinite(found[:, 0])
+            batch = batch[bad] if bad.any() else batch
+        return batch.tolist()  # type: ignore[no-any-return]
 
     def _order(self, first: int, epochs: int) -> Any:
         job = self.job
@@ -117,7 +146,7 @@ def _trace_case(job: Job) -> tuple[Graph, list[Value]]:
     """The graph of one case's loss and gradients, and the Values in it that are not trained."""
     weights = job.optimizer.params
     present, factor = Value(1.0), Value(1.0)
-    x, y = ([Value(v) for v in trees.flatten(t.first, t.name)[0]] for t in (job.X, job.Y))
+    x, y = ([Input(v) for v in trees.flatten(t.first, t.name)[0]] for t in (job.X, job.Y))
     with watching(model=job.model, loss=job.loss), tracing() as traced:
         with naming_row(0):
             loss = job.case_loss(trees.unflatten(job.X.form, x), trees.unflatten(job.Y.form, y))
@@ -156,6 +185,6 @@ def predict(model: Any, inputs: Table) -> list[Any]:
         row, problem = error.args
         with naming_row(row):
             raise IndexError(problem) from None
-    if columns.widths(form) == [trees.size(form)] and (shape := columns.shape_of(form)) is not None:
-        return rows.reshape(len(rows), *shape).tolist()  # type: ignore[no-any-return]
+    if form is None or form[0] == trees.ARRAY or form == result_form:
+        return rows.reshape(len(rows), *columns.shape_of(form) or ()).tolist()  # type: ignore[no-any-return]
     return [trees.unflatten(form, row) for row in rows.tolist()]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, NoReturn
 
 from micrograd import Value, floats, graph, ops
@@ -87,6 +89,7 @@ class Job:
 
 
 ROW_BITS = 2**32 - 1
+FEW_ROWS = 100  # a failed step with no more rows than this is searched in full for the cause
 
 
 def _squashed_by(outputs: list[Any]) -> str | None:
@@ -127,21 +130,25 @@ class EagerTrainer:
                 order, total = job.order(epoch), 0.0
                 for start in range(0, len(order), job.batch_size):
                     batch = order[start : start + job.batch_size]
-                    self._clear()
+                    self.clear()
                     for done, loss in enumerate(self.accumulate(batch, epoch), start):
                         total += loss
                         yield epoch + done / len(order)
                     self._update(batch, epoch)
                 losses.append(job.epoch_loss(total))
         finally:
-            self._clear()
+            self.clear()
+
+    def keeps_up_with(self, callback: Callable[[], object]) -> tuple[object, bool]:
+        """Run a callback. Gives its result, and True: nothing here goes stale."""
+        return callback(), True
 
     def accumulate(self, batch: Sequence[int], epoch: int) -> Iterator[float]:
         """Add each case's gradient to the weights', one graph at a time, and yield its loss."""
         for row in batch:
             loss = self._loss(row)
             if not math.isfinite(loss.data):
-                self.diverged(batch, epoch)
+                self.diverged(batch if len(batch) <= FEW_ROWS else [row], epoch)
             (loss * (1 / len(batch)) if self.job.mean else loss).backward()
             yield loss.data
 
@@ -149,7 +156,7 @@ class EagerTrainer:
         with naming_row(row):
             return self.job.case_loss(self.job.X.row(row), self.job.Y.row(row))
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         for weight in self.weights:
             weight._grad = 0.0
 
@@ -175,8 +182,8 @@ class EagerTrainer:
 
     def diverged(self, batch: Sequence[int], epoch: int) -> NoReturn:
         """Raise the error for a step that failed, with the op where it began."""
-        cause = "the update overflowed"
-        for row in batch:
+        cause, patience = "a gradient or the update overflowed", time.monotonic() + 2
+        for row in takewhile(lambda _: time.monotonic() < patience, batch):
             if fault := diagnose(self._loss(row)):
                 cause = f"on row {row}, {fault}"
                 break

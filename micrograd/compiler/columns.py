@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,19 +21,18 @@ def numbers(tree: Any, what: str) -> tuple[list[float], trees.Form]:
     if any(isinstance(x, Value) for x in leaves):
         raise TypeError(
             f"{what} holds a Value, but a compiled program takes plain numbers and records no "
-            "gradient. Pass v.data, or compile grad(f) to get gradients."
+            "gradient. Pass v.data. Inside grad or compile, call the original function instead."
         )
     return leaves, form
 
 
 def matching(argument: Any, form: trees.Form, number: int | str) -> Any:
     """The numbers in an argument, which must have the example's shape."""
-    if (
-        type(argument) is np.ndarray
-        and argument.dtype.kind == "f"
-        and form == (trees.ARRAY, argument.shape)
-    ):
-        return argument.ravel()
+    if form and form[0] == trees.ARRAY and type(argument) in (np.ndarray, list):
+        with suppress(ValueError):  # ragged: the slow way says where
+            array = np.asarray(argument)
+            if array.dtype.kind in "biuf" and array.shape == form[1]:
+                return array.ravel()
     what = number if isinstance(number, str) else f"Argument {number}"
     leaves, given = numbers(argument, what)
     if not trees.same_shape(given, form):
@@ -74,8 +74,11 @@ def shape_of(form: trees.Form) -> tuple[int, ...] | None:
 def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
     """An argument of `map` as arrays with a row per call: one, or one for each item of a dict."""
     shape = shape_of(form)
-    if form and form[0] is dict and isinstance(argument, dict):
-        if argument.keys() != dict(form[1]).keys():
+    if _is_tuple_of_columns(argument, form):
+        pairs = enumerate(zip(argument, form[1], strict=True))
+        return [a for i, (column, part) in pairs for a in by_rows(column, part, f"{what}[{i}]")]
+    if form and form[0] is dict and hasattr(argument, "keys"):  # a dict or a data frame
+        if set(argument.keys()) != dict(form[1]).keys():
             raise ValueError(
                 f"{what} has the keys {list(argument)}, but the program was compiled for "
                 f"{trees.describe(form)}"
@@ -84,7 +87,7 @@ def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
             a for key, part in form[1] for a in by_rows(argument[key], part, f"{what}[{key!r}]")
         ]
     if (
-        isinstance(argument, (str, dict))
+        isinstance(argument, (str, dict, set))
         or not hasattr(argument, "__len__")
         or getattr(argument, "ndim", 1) == 0
     ):
@@ -116,6 +119,14 @@ def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
         if len(cuts)
         else [flat]
     )
+
+
+def _is_tuple_of_columns(argument: Any, form: trees.Form) -> bool:
+    """Whether it is a named tuple, or a tuple of arrays, such as `map` itself returns."""
+    if not (form and isinstance(argument, tuple) and form[0] not in (list, dict, trees.ARRAY)):
+        return False
+    is_columns = hasattr(argument, "_fields") or all(isinstance(x, np.ndarray) for x in argument)
+    return is_columns and len(argument) == len(form[1]) > 0
 
 
 def _dict_widths(form: trees.Form) -> list[int]:

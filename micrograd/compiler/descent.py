@@ -11,6 +11,7 @@ depends on the job alone, so the sums come out the same on any number of threads
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 
@@ -29,7 +30,9 @@ from .simplify import simplify, sum_over_cases
 Array = NDArray[np.float64]
 
 # What a shard needs to know, kept as ints in the first memory.
-_ARRAYS, _ORDER, _START, _SIZE, _RELOAD = range(5)
+_ARRAYS, _ORDER, _START, _SIZE, _RELOAD, _STOP = range(6)
+
+_LONG_STEP = 3e8  # cycles
 
 
 def _lanes_for(batch: int, nodes: int) -> int:
@@ -82,7 +85,7 @@ class Descent:
         self.state = [size, *[layout.reserve(size) for _ in range(memories)]]
         self.total = layout.reserve(size) if batch > lanes else 0
         self.controls = layout.reserve(3 + settings)
-        self.orders, self.loss = layout.reserve(5), layout.reserve(1)
+        self.orders, self.loss = layout.reserve(6), layout.reserve(1)
         self.shards = _shards_for(-(-batch // lanes), layout.tape.work, size)
 
         self.middle = len(layout.tape.ints)
@@ -150,6 +153,8 @@ class Descent:
         first, memory, ints, crew, number = f.arguments
         orders, own = (first + self.orders).reg.pointer("i64"), number * layout.lanes
         with f.loop(own, orders[_SIZE], self.shards * layout.lanes) as done:
+            with f.when(orders[_STOP].differs(0)):
+                f.give(None)
             with f.when(orders[_RELOAD].differs(0)):
                 self._load(f, memory, ints, orders, done)
             f.call("play", "void", memory, ints, 0, self.middle, crew)
@@ -212,7 +217,16 @@ class Descent:
         """
         arrays = self.memory, self.ints, None, self.arrays, order, totals
         addresses = [self.crew if a is None else a.ctypes.data for a in arrays]
-        return self._descend(*addresses, first, steps)
+        if self.layout.tape.work * self.batch < _LONG_STEP * self.layout.lanes:
+            return self._descend(*addresses, first, steps)
+        # Wait in Python, which hears Ctrl-C and can have the step given up.
+        stop = self.memory[0, self.orders :].view(np.int64)[_STOP : _STOP + 1]
+        stop[0] = 0
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                return thread.submit(self._descend, *addresses, first, steps).result()
+            finally:
+                stop[0] = 1
 
     @contextmanager
     def with_helpers(self) -> Iterator[None]:

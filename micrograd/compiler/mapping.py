@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from os import getpid
 from typing import Any
@@ -104,15 +104,17 @@ class Mapper:
             return found
 
         # Come back to Python about ten times a second, so that Ctrl-C is heard.
-        cycles = (self.layout.tape.work + sum(self.widths) * self.lanes) / self.lanes
+        cycles = 1 + (self.layout.tape.work + sum(self.widths) * self.lanes) / self.lanes
         done, found, stride = 0, 0, max(self.lanes, int(3e8 / cycles))
         while done < count:
             began, size = time.perf_counter(), min(stride, count - done)
             parts = max(1, min(tape.threads(), int(size * cycles / 4e5), size // self.lanes))
             cuts = [done + size * i // parts for i in range(parts + 1)]
-            jobs = [_pool().submit(run, a, b) for a, b in pairwise(cuts[1:])]
+            try:
+                jobs = [_pool().submit(run, a, b) for a, b in pairwise(cuts[1:])]
+            except RuntimeError:  # the interpreter is exiting, and starts no more threads
+                jobs, cuts = [], [done, done + size]
             found |= run(cuts[0], cuts[1])
-            wait(jobs)
             found |= sum(job.result() for job in jobs)
             done += size
             stride = max(self.lanes, int(size * 0.1 / (time.perf_counter() - began)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,6 +15,10 @@ import llvmlite.binding as llvm
 from .ir import Module
 
 _lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a fork must not catch LLVM in the middle of its work
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 class Target(NamedTuple):
@@ -66,8 +71,8 @@ class Native:
             self._engine = llvm.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if hasattr(self, "_engine") and not exiting():
             self._engine.close()  # before the context that it lives in
 
     def address(self, name: str) -> int:

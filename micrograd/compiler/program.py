@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import struct
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -10,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import trees
-from ..engine import Value
-from ..tracing import check_size, tracing
+from .. import graph, trees
+from ..copying import differentiating_since
+from ..tracing import Input, check_size, is_tracing, refuse, tracing
 from . import columns, entry
+from .flat import Nodes
 from .mapping import Mapper
 from .single import Single
 from .trace import Captured, capture, settle
@@ -43,7 +45,7 @@ def trace(
     check_size(sum(getattr(example, "size", 0) for example in examples))
     flat = [columns.numbers(example, f"Example {i}") for i, example in enumerate(examples)]
     form = (tuple, tuple(part for _, part in flat))
-    variables = [Value(x) for numbers, _ in flat for x in numbers]
+    variables = [Input(x) for numbers, _ in flat for x in numbers]
     with tracing() as traced:
         result = f(*trees.unflatten(form, variables))
     results, result_form = trees.flatten(result, "The result of the function")
@@ -78,6 +80,11 @@ class Program:
         # Machine code is not portable, so the other side compiles the graph again.
         return _revive, (self._code.captured, self._code.form, self._code.result_form)
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        kind, count = inspect.Parameter.POSITIONAL_ONLY, len(self._code.form[1])
+        return inspect.Signature([inspect.Parameter(f"x{i}", kind) for i in range(count)])
+
     def __repr__(self) -> str:
         takes = ", ".join(map(trees.describe, self._code.form[1]))
         return f"<Program ({takes}) -> {trees.describe(self._code.result_form)}>"
@@ -102,7 +109,7 @@ class _Code:
         self.graph, self.outside, self.checked = captured
         self.build = columns.builder(result_form)
         self._singles: dict[bool, Single] = {}
-        self._mappers: dict[tuple[frozenset[int], bool], Mapper] = {}
+        self._mappers: dict[tuple[tuple[Nodes, ...], bool], Mapper] = {}
 
     def single(self, exact: bool) -> Single:
         if exact not in self._singles:
@@ -115,7 +122,7 @@ class _Code:
         parts = list(map(columns.matching, args, self.form[1], range(len(args))))
         if self.outside:
             parts.append(self._outside_now())
-        inputs = parts[0] if len(parts) == 1 else np.concatenate(parts or [[]])
+        inputs = parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], dtype=float)
         single = self.single(exact=False)
         results = single(inputs)
         if single.hopeful and np.isnan(results).any():
@@ -125,21 +132,28 @@ class _Code:
         return self.build(results)
 
     def _outside_now(self) -> columns.Array:
+        since = differentiating_since.get(None)
+        if is_tracing() or (since is not None and max(map(graph.birth, self.outside)) > since):
+            refuse(
+                "this calls a program, which hides that its result depends on Values",
+                "Inside compile or grad, call the original function instead.",
+            )
         # Several times quicker than letting NumPy look at each float.
         return np.frombuffer(struct.pack(f"{len(self.outside)}d", *[v._data for v in self.outside]))
 
     def map(self, args: Sequence[Any], shared: Any) -> Any:
         self._check_count(args)
         forms = self.form[1]
-        listed = shared if isinstance(shared, (list, tuple, set, range)) else [shared]
+        listed = list(shared) if np.iterable(shared) else [shared]
         if not all(hasattr(i, "__index__") and -len(args) <= i < len(args) for i in listed):
             raise ValueError(f"shared={shared!r} must number arguments, from 0 to {len(args) - 1}")
-        fixed = frozenset(i % len(args) for i in listed)
+        fixed = frozenset(int(i) % len(args) for i in listed)
 
-        arrays, nodes, same, start = [], [], [], 0
+        arrays, nodes, start = [], [], 0
+        same: list[float] = []
         for i, (arg, form) in enumerate(zip(args, forms, strict=True)):
             if i in fixed:
-                same += list(columns.matching(arg, form, i))
+                same += map(float, columns.matching(arg, form, i))
                 start += trees.size(form)
                 continue
             for array in columns.by_rows(arg, form, f"Argument {i}"):
@@ -155,9 +169,9 @@ class _Code:
                 f"The arguments of map have {' and '.join(map(str, sorted(counts)))} rows. Give "
                 "each a row per call, or name those that are the same for all calls in shared=..."
             )
-        same += [v._data for v in self.outside]
+        same += self._outside_now().tolist() if self.outside else []
 
-        mapper = functools.partial(self._mapper, fixed, nodes)
+        mapper = functools.partial(self._mapper, tuple(map(tuple, nodes)))
         results, has_nan = mapper(False)(arrays, same)
         if has_nan and mapper(False).hopeful:
             again = functools.reduce(np.logical_or, [np.isnan(r).any(axis=1) for r in results])
@@ -179,11 +193,11 @@ class _Code:
         except IndexError as error:
             raise BadIndex(row, str(error)) from None
 
-    def _mapper(self, fixed: frozenset[int], nodes: list[list[int]], exact: bool) -> Mapper:
-        if (fixed, exact) not in self._mappers:
+    def _mapper(self, nodes: tuple[Nodes, ...], exact: bool) -> Mapper:
+        if (nodes, exact) not in self._mappers:
             widths = columns.widths(self.result_form) + [1] * self.checked
-            self._mappers[fixed, exact] = Mapper(self.graph, nodes, widths, exact)
-        return self._mappers[fixed, exact]
+            self._mappers[nodes, exact] = Mapper(self.graph, nodes, widths, exact)
+        return self._mappers[nodes, exact]
 
     def _check_count(self, args: Sequence[Any]) -> None:
         if len(args) != len(self.form[1]):

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import inspect
 import math
 import pickle
 import subprocess
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -122,6 +124,10 @@ WEIGHT = Value(1.0)
         lambda x: where(~(x > 0), x, 0.0),
         lambda x: np.maximum(np.array([x]), 0),
         lambda x: Value(x.data),
+        lambda x: x % 2,
+        lambda x: float(x in {1, 2}),
+        lambda x: {1: 5.0}.get(x, 0.0),
+        lambda x: compile(lambda y: x * y, 1.0)(2.0),
         lambda x: setattr(Value(0.0), "data", 1.0),
     ],
 )
@@ -130,6 +136,20 @@ def test_whatever_would_freeze_a_number_is_refused(f):
         compile(f, 1.0)
     assert (WEIGHT > 0) is True
     assert WEIGHT.data == 1.0
+
+
+def test_a_program_that_hides_a_gradient_is_refused_inside_grad():
+    with pytest.raises(TraceError, match="original function"):
+        grad(lambda x: compile(lambda y: x * y, 1.0)(2.0) + x)(5.0)
+
+
+def test_map_takes_back_the_forms_that_it_gives():
+    for example in (Pair(1.0, 2.0), (1.0, 2.0), {"a": 1.0, "b": 2.0}):
+        program = compile(lambda p: p, example)
+        columns = program.map([example, example])
+        assert repr(program.map(columns)) == repr(columns)
+    assert program.map(pd.DataFrame({"b": [1, 2], "a": [3, 4]}))["a"].tolist() == [3, 4]
+    assert len(inspect.signature(program).parameters) == 1
 
 
 def test_branching_on_what_cannot_change_is_fine():
@@ -273,7 +293,7 @@ def test_a_graph_past_the_limit_is_refused_while_it_grows(monkeypatch):
         while True:
             x = x + 1
 
-    with pytest.raises(TraceError, match="3,000,000 nodes"):
+    with pytest.raises(TraceError, match="2,000,000 nodes"):
         compile(lambda a: a, np.empty(10**7))
     monkeypatch.setattr(tracing, "MOST_NODES", 1000)
     with pytest.raises(TraceError, match="1,000 nodes"):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import micrograd as m
 from micrograd import TraceError, Value, nn
-from micrograd.compiler import tape
+from micrograd.compiler import descent, tape
 from micrograd.compiler.schedule import Product
 
 SGD = functools.partial(nn.SGD, lr=0.05, momentum=0.9, weight_decay=1e-3)
@@ -270,3 +270,124 @@ def test_ctrl_c_leaves_the_weights_of_a_whole_step():
     assert optimizer.steps > 1
     train(twin, X, Y, ADAM, epochs=optimizer.steps, compiled=True)
     assert twin.state_dict() == model.state_dict()
+
+
+DICE = np.random.default_rng(0)
+
+
+def test_random_numbers_from_a_global_or_a_closure_are_refused():
+    local = random.Random(0)
+
+    def dropout(y):
+        return y * (DICE.random() > 0.5)
+
+    class Dropping(nn.Module):
+        def __init__(self):
+            self.w = Value(1.0)
+
+        def __call__(self, x):
+            return next(dropout(self.w * x) for _ in range(1))
+
+    with pytest.raises(TraceError, match=r"random numbers from .*DICE"):
+        train(Dropping(), [1.0], [1.0], compiled=True)
+    with pytest.raises(TraceError, match=r"random numbers from loss\.local"):
+        train(nn.Neuron(1), [1.0], [1.0], loss=lambda y, d: y * local.random(), compiled=True)
+
+
+@pytest.mark.parametrize(("ours", "bad"), [(nn.hinge, 0), (nn.binary_cross_entropy, -1)])
+def test_a_bad_target_is_refused_even_inside_a_users_loss(ours, bad):
+    model = nn.MLP(1, [1], seed=0)
+    before = model.state_dict()
+    with pytest.raises(ValueError, match=r"row 2.*takes targets"):
+        train(
+            model, [1, 2, 3], [1, 1, bad], loss=lambda y, d: ours(y, d), batch_size=1, compiled=True
+        )
+    assert model.state_dict() == before
+
+
+@pytest.mark.parametrize("change", ["weight", "activation", "data", "penalty"])
+def test_whatever_a_callback_changes_is_seen(change):
+    def run(compiled):
+        X, Y = data(20, 3)
+        X, model, penalty = X.astype("f4"), nn.MLP(3, [4, 1], seed=1), 0.1
+        neuron = model.layers[0].neurons[0]
+
+        def loss(y, d):
+            return (y - d) ** 2 + penalty * y * y
+
+        def callback(history):
+            nonlocal penalty
+            if change == "weight":
+                neuron.w[0] = Value(0.0)
+            elif change == "activation":
+                neuron.activation = m.tanh
+            elif change == "data":
+                X[:] *= 0.5
+            else:
+                penalty *= 2
+
+        return train(model, X, Y, loss=loss, epochs=3, callback=callback, compiled=compiled).loss
+
+    on_both_paths(run)
+
+
+def test_predict_gives_the_same_containers_on_both_paths():
+    for model in (lambda x: (x,), lambda x: [(x, 2 * x)], lambda x: {"y": x}, lambda x: []):
+        assert nn.predict(model, [1.0], compiled=True) == nn.predict(model, [1.0], compiled=False)
+
+
+def test_counters_in_slots_and_classes_are_refused():
+    class Slotted(nn.Neuron):
+        __slots__ = ("calls",)
+
+        def __call__(self, x):
+            self.calls = getattr(self, "calls", 0) + 1
+            return super().__call__(x)
+
+    class Shared(nn.Neuron):
+        calls = 0
+
+        def __call__(self, x):
+            Shared.calls += 1
+            return super().__call__(x)
+
+    for kind in (Slotted, Shared):
+        with pytest.raises(TraceError, match=r"attribute \w+\.calls"):
+            train(kind(1), [1.0], [1.0], compiled=True)
+
+
+def test_by_default_what_cannot_be_traced_or_would_not_pay_runs_eagerly():
+    X, Y = data(3000, 3)
+    model = nn.MLP(3, [8, 1], seed=0)
+    first, second = model.layers[0].neurons[:2]
+    second.w[0] = -first.w[0]
+    assert not train(model, X, Y, PLAIN, epochs=99, callback=lambda history: True).compiled
+    assert nn.predict(model, X)[:2] == nn.predict(model, X[:2], compiled=False)
+    table = nn.Sequential(nn.Embedding(2000, 8), nn.Layer(80, 1))
+    assert not train(table, np.ones((2000, 10), int), np.ones(2000), PLAIN, epochs=1).compiled
+
+
+def test_a_callback_that_changes_nothing_causes_no_second_trace():
+    traces = []
+
+    def loss(y, d):
+        traces.append(1)
+        return (y - d) ** 2
+
+    train(ByHand(), *data(5, 12), loss=loss, epochs=5, callback=lambda h: None, compiled=True)
+    assert len(traces) == 1
+
+
+def test_divergence_in_a_large_batch_names_the_row():
+    X, Y = data(50_000, 3)
+    X[-1] = 1e200
+    with pytest.raises(nn.DivergenceError, match="epoch 1: on row 49999"):
+        train(nn.MLP(3, [8, 1], seed=0), X, Y, compiled=True)
+
+
+def test_a_long_step_runs_on_a_thread_and_gives_the_same(monkeypatch):
+    def run(long):
+        monkeypatch.setattr(descent, "_LONG_STEP", 0 if long else 1e99)
+        return train(nn.MLP(3, [8, 1], seed=0), *data(500, 3), epochs=9, compiled=True).loss
+
+    assert run(True) == run(False)
