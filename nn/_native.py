@@ -103,10 +103,9 @@ class NativeTrainer:
         """Take up to `wanted` steps. Gives the state after the last whole one, and their number."""
         code, (state, steps), (fixed, settings) = self._code(), whole, constants
         code.write(state, fixed, steps, settings)
-        with code.with_helpers():
-            began = time.perf_counter()
-            taken = code.run(order, totals, done, wanted)
-            pace = (time.perf_counter() - began) / max(taken, 1)
+        began = time.perf_counter()
+        taken = code.run(order, totals, done, wanted)
+        pace = (time.perf_counter() - began) / max(taken, 1)
         self.stride = max(1, min(int(_PAUSE / pace), 1000 * self.stride))
         if taken < wanted:  # the failed step spoilt the weights, so go again and stop before it
             code.write(state, fixed, steps, settings)

@@ -5,7 +5,7 @@ simplify.py    recover sums of products, and drop the gates that cannot matter
 schedule.py    group alike nodes into steps: maps, sums, matrix products, runs (with chains.py)
 layout.py      give each node an address, and make a tape of calls (with memory.py, products.py)
 kernels.py     the LLVM code of each kind of step (written with ir.py and maths.py)
-tape.py        the native loop that plays a tape, on several threads where that pays
+tape.py        the native loop that plays a tape (with crew.py, on threads where that pays)
 native.py      hand the code to LLVM
 
 Three drivers run those stages, and put the numbers in and take them out (with rows.py):

@@ -10,15 +10,15 @@ depends on the job alone, so the sums come out the same on any number of threads
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import native, rows, tape, update
+from . import crew, native, rows, update
 from .flat import Graph
 from .ir import VECTOR, Function, Module, Pointer, Reg
 from .kernels import Call
@@ -32,7 +32,7 @@ Array = NDArray[np.float64]
 # What a shard needs to know, kept as ints in the first memory.
 _ARRAYS, _ORDER, _START, _SIZE, _RELOAD, _STOP = range(6)
 
-_LONG_STEP = 3e8  # cycles
+_LONG_STEP, _TRIAL = 3e8, 1e7  # cycles
 
 
 def _lanes_for(batch: int, nodes: int) -> int:
@@ -41,13 +41,13 @@ def _lanes_for(batch: int, nodes: int) -> int:
         return 1
     most = min(128, max(VECTOR, 200_000 // nodes // VECTOR * VECTOR))
     blocks = -(-batch // most)
-    even = min(tape.MOST_THREADS, 1 << (blocks.bit_length() - 1))  # so that shards get equal shares
+    even = min(crew.MOST_THREADS, 1 << (blocks.bit_length() - 1))  # so that shards get equal shares
     return padded(-(-batch // (-(-blocks // even) * even)))
 
 
 def _shards_for(blocks: int, work: int, weights: int) -> int:
     """As many as have enough to do to repay copying the weights out and the gradients back."""
-    most = min(blocks, tape.MOST_THREADS, blocks * work // (tape.WORTH_SHARING + 8 * weights))
+    most = min(blocks, crew.MOST_THREADS, blocks * work // (crew.WORTH_SHARING + 16 * weights))
     return 1 << max(most.bit_length() - 1, 0)
 
 
@@ -99,7 +99,7 @@ class Descent:
         ]
         self.ints, self.memory = layout.tape.array(), layout.allocate(self.shards)
         self.arrays = np.array([table.ctypes.data for table in tables], dtype=np.int64)
-        self.crew = tape.ALONE.ctypes.data
+        self.trials = crew.Trials()
 
         module = Module()
         layout.tape.shared |= self.shards > 1
@@ -112,7 +112,7 @@ class Descent:
     def _emit_steps(self, module: Module) -> None:
         kinds = ("double*", "i32*", "i64*", "i64", "i64", "double*", "i64", "i64")
         f = module.function("descend", "i64", *kinds, public=True)
-        memory, ints, crew, arrays, order, totals, first, steps = f.arguments
+        memory, ints, helpers, arrays, order, totals, first, steps = f.arguments
         controls, orders = memory + self.controls, (memory + self.orders).reg.pointer("i64")
         per_epoch = -(-self.count // self.batch)
         orders[_ARRAYS] = arrays
@@ -129,9 +129,9 @@ class Descent:
             unchanging = self.count == self.batch <= self.layout.lanes
             orders[_RELOAD] = (step.equals(0) | (not unchanging)).cast("zext", "i64")
             if self.shards == 1:
-                f.call("shard", "void", memory, memory, ints, crew, 0)
+                f.call("shard", "void", memory, memory, ints, helpers, 0)
             else:
-                tape.share(f, crew, Reg(f, "@shards", "ptr"), memory, ints)
+                crew.share(f, helpers, Reg(f, "@shards", "ptr"), memory, ints)
                 with f.loop(1, ((size - 1) // self.layout.lanes + 1).at_most(self.shards)) as i:
                     other = memory + i * self.memory.shape[1]
                     memory[self.loss] = memory[self.loss] + other[self.loss]
@@ -141,7 +141,7 @@ class Descent:
                 f.give(step)
             controls[0], controls[2] = 0.0, controls[2] + 1.0
             controls[1] = (step + 1).equals(steps).pick(1.0, 0.0)
-            f.call("play", "void", memory, ints, self.middle, self.end, crew)
+            f.call("play", "void", memory, ints, self.middle, self.end, helpers)
             with f.when(controls[0].differs(0.0)):
                 f.give(step)
             totals[epoch] = totals[epoch] + loss
@@ -150,14 +150,14 @@ class Descent:
     def _emit_shards(self, module: Module) -> None:
         layout = self.layout
         f = module.function("shard", "void", "double*", "double*", "i32*", "i64*", "i64")
-        first, memory, ints, crew, number = f.arguments
+        first, memory, ints, helpers, number = f.arguments
         orders, own = (first + self.orders).reg.pointer("i64"), number * layout.lanes
         with f.loop(own, orders[_SIZE], self.shards * layout.lanes) as done:
             with f.when(orders[_STOP].differs(0)):
                 f.give(None)
             with f.when(orders[_RELOAD].differs(0)):
                 self._load(f, memory, ints, orders, done)
-            f.call("play", "void", memory, ints, 0, self.middle, crew)
+            f.call("play", "void", memory, ints, 0, self.middle, helpers)
             so_far = (done > own).pick(memory[self.loss], 0.0)
             memory[self.loss] = so_far + memory[layout.at[layout.graph.outputs[0]]]
             if self.total:
@@ -215,27 +215,30 @@ class Descent:
 
         Returns how many were taken before one gave a `nan` or `inf`. That one spoils the weights.
         """
-        arrays = self.memory, self.ints, None, self.arrays, order, totals
-        addresses = [self.crew if a is None else a.ctypes.data for a in arrays]
-        if self.layout.tape.work * self.batch < _LONG_STEP * self.layout.lanes:
-            return self._descend(*addresses, first, steps)
-        # Wait in Python, which hears Ctrl-C and can have the step given up.
+        cycles = self.layout.tape.work * self.batch / self.layout.lanes
+        done, is_long = 0, cycles > _LONG_STEP
+        while done < steps:
+            threads, is_trial = self.trials.next() if self.layout.tape.shared else (1, False)
+            if is_long and self.layout.tape.shared:
+                threads, is_trial = crew.threads(), False
+            count = min(steps - done, 2 + int(_TRIAL / cycles)) if is_trial else steps - done
+            began = time.perf_counter()
+            with crew.crew_of(threads, self.native) as helpers:
+                arrays = self.memory, self.ints, helpers, self.arrays, order, totals
+                args = *[array.ctypes.data for array in arrays], first + done, count
+                taken = self._patiently(args) if is_long else self._descend(*args)
+            self.trials.record(threads, (time.perf_counter() - began) / count)
+            done += taken
+            if taken < count:
+                break
+        return done
+
+    def _patiently(self, args: Sequence[int]) -> int:
+        """Wait for a long step in Python, which hears Ctrl-C and can have the step given up."""
         stop = self.memory[0, self.orders :].view(np.int64)[_STOP : _STOP + 1]
         stop[0] = 0
         with ThreadPoolExecutor(1) as thread:
             try:
-                return thread.submit(self._descend, *addresses, first, steps).result()
+                return thread.submit(self._descend, *args).result()
             finally:
                 stop[0] = 1
-
-    @contextmanager
-    def with_helpers(self) -> Iterator[None]:
-        """Use more threads inside the block, if the steps are large enough to share."""
-        if not self.layout.tape.shared:
-            yield
-            return
-        try:
-            with tape.crew_of(tape.threads(), self.native.function("help", 2)) as self.crew:
-                yield
-        finally:
-            self.crew = tape.ALONE.ctypes.data

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import native, rows, tape
+from . import crew, native, rows
 from .flat import Graph
 from .ir import VECTOR, Module, Reg
 from .layout import Layout
@@ -108,7 +108,7 @@ class Mapper:
         done, found, stride = 0, 0, max(self.lanes, int(3e8 / cycles))
         while done < count:
             began, size = time.perf_counter(), min(stride, count - done)
-            parts = max(1, min(tape.threads(), int(size * cycles / 4e5), size // self.lanes))
+            parts = max(1, min(crew.threads(), int(size * cycles / 4e5), size // self.lanes))
             cuts = [done + size * i // parts for i in range(parts + 1)]
             try:
                 jobs = [_pool().submit(run, a, b) for a, b in pairwise(cuts[1:])]
@@ -123,5 +123,5 @@ class Mapper:
 
 def _pool() -> ThreadPoolExecutor:
     if getpid() not in _pools:
-        _pools[getpid()] = ThreadPoolExecutor(tape.MOST_THREADS, thread_name_prefix="micrograd")
+        _pools[getpid()] = ThreadPoolExecutor(crew.MOST_THREADS, thread_name_prefix="micrograd")
     return _pools[getpid()]

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import micrograd as m
 from micrograd import TraceError, Value, nn
-from micrograd.compiler import descent, tape
+from micrograd.compiler import crew, descent
 from micrograd.compiler.schedule import Product
 
 SGD = functools.partial(nn.SGD, lr=0.05, momentum=0.9, weight_decay=1e-3)
@@ -134,7 +134,7 @@ def test_seeded_runs_repeat_bit_for_bit_on_any_number_of_threads(monkeypatch, ba
     X, Y = data(1000, 100, 10)
     runs = []
     for threads in (1, 2, 3):
-        monkeypatch.setattr(tape, "threads", lambda threads=threads: threads)
+        monkeypatch.setattr(crew.Trials, "next", lambda _, threads=threads: (threads, False))
         model = nn.MLP(100, [70, 10], activation=m.relu, seed=0)
         history = train(
             model, X, Y, ADAM, nn.cross_entropy, batch_size=batch, epochs=20, compiled=True
