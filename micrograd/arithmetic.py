@@ -123,6 +123,9 @@ class Arithmetic:
         "Dividing with // or %", "Write v.data // m, or v - m * (v.data // m) for v % m."
     )
 
+    def __xor__(self, other: object) -> Any:
+        raise TypeError("In Python, ^ is not a power. Write x ** 2.")
+
     def _note_source_line(self) -> None:
         """Remember which line of the user's left an op's domain, for `find_nonfinite`."""
         vars(self)["_source_line"] = user_line()

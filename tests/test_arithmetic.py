@@ -137,3 +137,8 @@ def test_leaving_the_domain_in_an_array_is_as_quiet_as_for_one_number():
 def test_a_formula_on_the_columns_of_a_data_frame():
     frame = pd.DataFrame({"t": [1.0, 2.0], "y": [3.0, 5.0]})
     assert grad(lambda k: ((k * frame.t - frame.y) ** 2).sum())(1.0) == -16
+
+
+def test_a_caret_is_no_power():
+    with pytest.raises(TypeError, match=r"x \*\* 2"):
+        Value(3.0) ^ 2

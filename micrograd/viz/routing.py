@@ -10,9 +10,10 @@ from .scene import Link, Scene
 
 Attributes = dict[str, str]
 
-# Where a link leaves and arrives, and where a second link between the same two boxes does.
+# Where a link leaves and arrives, and where a second link between the same two boxes leaves.
+# That one arrives where it likes, because Graphviz 2.43 fails on some links into a corner.
 SIDES = {"LR": ("e", "w"), "RL": ("w", "e"), "TB": ("s", "n"), "BT": ("n", "s")}
-CORNERS = {"LR": ("se", "sw"), "RL": ("sw", "se"), "TB": ("se", "ne"), "BT": ("ne", "se")}
+CORNERS = {"LR": "se", "RL": "sw", "TB": "se", "BT": "ne"}
 
 
 def lineups(scene: Scene, framed: dict[Box, Call]) -> list[list[Box]]:
@@ -47,8 +48,10 @@ def routing(
         # Heavier links are kept straighter, so the main line does not zigzag between leaves.
         route = routes[link] = {"weight": "1" if source.role == "leaves" or target.calls else "8"}
         enters = target in framed and framed[target] is not framed.get(source)
-        if straight and (target.calls or ends in joined):
-            route["tailport"], route["headport"] = (SIDES if target.calls else CORNERS)[rankdir]
+        if straight and target.calls:
+            route["tailport"], route["headport"] = SIDES[rankdir]
+        elif straight and ends in joined:
+            route["tailport"] = CORNERS[rankdir]
         elif enters or fan_in[target] > FEW_LEAVES:
             route["minlen"] = "2"  # room to fan in, or to start before the frame does
         joined.add(ends)

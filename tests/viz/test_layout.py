@@ -1,6 +1,7 @@
 """These run real Graphviz: the system's `dot` if there is one, and pygraphviz's."""
 
 import os
+import itertools
 import re
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import graphviz
 import pytest
 
 import nn
-from micrograd import Value, draw, explore, tanh
+from micrograd import Value, draw, explore, sigmoid, tanh
 from micrograd.viz import layout
 
 
@@ -117,3 +118,13 @@ def test_seeing_a_graph_needs_neither_numpy_nor_nn():
         "m.explain(x * x, x); print({'numpy', 'nn', 'micrograd.nn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_a_square_after_a_layer_is_laid_out(each_graphviz):
+    """Two links join one pair of boxes here. Older Graphviz cannot route every form of that."""
+    for seed, x in itertools.product(range(100, 106), (0, 1)):
+        model = nn.MLP(1, [2], activation=sigmoid, output=sigmoid, seed=seed)
+        loss = nn.squared_error(model([Value(x, label="x0")]), [1, 1])
+        loss.label = "E"
+        picture = draw(loss, depth=2)
+        assert picture.pipe("svg").count(b'class="edge"') == picture.source.count(" id=l")
