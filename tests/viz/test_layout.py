@@ -1,7 +1,7 @@
 """These run real Graphviz: the system's `dot` if there is one, and pygraphviz's."""
 
-import os
 import itertools
+import os
 import re
 import shutil
 import subprocess
