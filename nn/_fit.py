@@ -12,7 +12,7 @@ from typing import Any
 
 import micrograd
 from micrograd import floats, plain, trees
-from micrograd.extras import require
+from micrograd.compiler import NEEDS, require_fast_extra
 
 from ._data import Table
 from ._initial import Seed, generator
@@ -145,8 +145,7 @@ def _checked(compiled: Any) -> Any:
 
 
 def _native() -> Any:
-    for module in ("numpy", "llvmlite"):
-        require(module, "fast", "Compiling")
+    require_fast_extra()
     return import_module("._native", __package__)
 
 
@@ -154,7 +153,7 @@ def _choose(model: Any, X: Table, passes: float, steps: float, *others: Any) -> 
     """Whether to compile by default, and if not, what would make a long run fast."""
     if not is_ours(model, *others):
         return False, "if your model and loss are pure functions, compiled=True is far faster"
-    if not all(find_spec(module) for module in ("numpy", "llvmlite")):
+    if not all(find_spec(module) for module in NEEDS):
         return False, 'pip install ".[fast]" makes this far faster'
     # Rough seconds for each path. Most of the fixed cost is loading LLVM.
     weights = len(model.parameters()) if hasattr(model, "parameters") else 0

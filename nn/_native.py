@@ -11,7 +11,8 @@ import numpy as np
 
 from micrograd import Value, graph, sweeps, trees
 from micrograd.compiler import columns
-from micrograd.compiler.descent import Array, Descent
+from micrograd.compiler.columns import Array
+from micrograd.compiler.descent import Descent
 from micrograd.compiler.flat import Graph
 from micrograd.compiler.mapping import Mapper
 from micrograd.compiler.program import BadIndex, Program, trace

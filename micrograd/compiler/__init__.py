@@ -19,7 +19,17 @@ program.py is `compile` and `Program`, and columns.py checks their arguments.
 
 from typing import TYPE_CHECKING, Any
 
+from ..extras import require
+
 __all__ = ["Program", "compile"]
+
+NEEDS = ("numpy", "llvmlite")
+
+
+def require_fast_extra() -> None:
+    for module in NEEDS:
+        require(module, "fast", "Compiling")
+
 
 if TYPE_CHECKING:
     from .program import Program, compile
@@ -28,10 +38,7 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from ..extras import require
-
-        for module in ("numpy", "llvmlite"):
-            require(module, "fast", "Compiling")
+        require_fast_extra()
         from . import program
 
         return getattr(program, name)

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import crew, native, rows, update
+from .columns import Array
 from .flat import Graph
 from .ir import VECTOR, Function, Module, Pointer, Reg
 from .kernels import Call
@@ -26,8 +27,6 @@ from .layout import Layout
 from .memory import padded
 from .schedule import Schedule
 from .simplify import simplify, sum_over_cases
-
-Array = NDArray[np.float64]
 
 # What a shard needs to know, kept as ints in the first memory.
 _ARRAYS, _ORDER, _START, _SIZE, _RELOAD, _STOP = range(6)

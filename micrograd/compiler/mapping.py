@@ -10,16 +10,14 @@ from os import getpid
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import crew, native, rows
+from .columns import Array
 from .flat import Graph
 from .ir import VECTOR, Module, Reg
 from .layout import Layout
 from .schedule import Schedule
 from .simplify import simplify
-
-Array = NDArray[np.float64]
 
 _pools: dict[int, ThreadPoolExecutor] = {}  # by process, because a fork has none of the threads
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from .. import trees
 from . import entry, native
+from .columns import Array
 from .flat import Graph
 from .ir import Module
 from .layout import Layout
@@ -30,7 +30,7 @@ class Single:
         self.layout = layout = Layout(Schedule(graph, ()), 1, native.target().registers)
         self.count, self.outputs = len(graph.inputs), layout.addresses(graph.outputs)
         self.ints = layout.tape.array()
-        self.memories: list[tuple[NDArray[np.float64], int]] = []  # one for each call under way
+        self.memories: list[tuple[Array, int]] = []  # one for each call under way
 
         module, end = Module(), len(layout.tape.ints)
         layout.tape.shared = False
@@ -44,7 +44,7 @@ class Single:
         self.native = native.build(module)
         self.run, self.tape_address = self.native.function("run", 2), self.ints.ctypes.data
 
-    def __call__(self, inputs: ArrayLike) -> NDArray[np.float64]:
+    def __call__(self, inputs: ArrayLike) -> Array:
         try:
             memory, address = self.memories.pop()
         except IndexError:
