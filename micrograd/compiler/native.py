@@ -44,6 +44,17 @@ def _host() -> Target:
         return Target(llvm.get_host_cpu_name(), "")
 
 
+@functools.cache  # llvmlite never frees a pass manager, so there is only the one
+def _passes() -> Any:
+    """The IR is in its final shape, so a few passes to tidy it are all that it needs."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
 class Native:
     """Machine code. It is freed with this object, so keep the object while the code may run."""
 
@@ -57,17 +68,11 @@ class Native:
             self._context = llvm.create_context()
             module = llvm.parse_assembly(text, self._context)
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            # The IR is in its final shape, so a few passes to tidy it are all that it needs.
             with (
                 llvm.create_pipeline_tuning_options(speed_level=1) as options,
                 llvm.create_pass_builder(machine, options) as builder,
-                llvm.create_new_module_pass_manager() as passes,
             ):
-                passes.add_sroa_pass()
-                passes.add_instruction_combine_pass()
-                passes.add_loop_rotate_pass()
-                passes.add_simplify_cfg_pass()
-                passes.run(module, builder)
+                _passes().run(module, builder)
             self._engine = llvm.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
 
