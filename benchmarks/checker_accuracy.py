@@ -13,9 +13,9 @@ from collections import Counter
 
 from micrograd import Value, primitive
 from micrograd.testing import GradientError, Undecided, check_gradients
+from micrograd.testing.evaluation import chain_rule
 from micrograd.testing.programs import KINKED, SMOOTH, Expression, operand_count
 from micrograd.testing.subject import of_arguments
-from micrograd.testing.tape import chain_rule
 
 RANGES = {
     "±3": lambda rng: rng.uniform(-3, 3),

@@ -3,20 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .core.corners import atan, atan2, hypot
+from .core.lists import dot, logsumexp, take, total
+from .derivatives.transforms import grad, hessian, hvp, jacobian, jvp, plain, value_and_grad
 from .engine import Value
-from .functional import grad, hessian, hvp, jacobian, jvp, plain, value_and_grad
-from .functions import dot, logsumexp, take, total
 from .ops import (
     acos,
     asin,
-    atan,
-    atan2,
     cos,
     cosh,
     erf,
     exp,
     expm1,
-    hypot,
     log,
     log1p,
     maximum,
@@ -31,9 +29,8 @@ from .ops import (
     tanh,
     where,
 )
-from .primitives import primitive
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # `compile` is left out, so that `from micrograd import *` does not hide the builtin.
 __all__ = [
@@ -48,7 +45,8 @@ __all__ = [
 _HOMES = {
     "Program": ".compiler",
     "compile": ".compiler",
-    "TraceError": ".tracing",
+    "TraceError": ".tracing.errors",
+    "primitive": ".tracing.primitives",
     "draw": ".viz",
     "explain": ".viz",
     "explore": ".viz",
@@ -59,7 +57,8 @@ if TYPE_CHECKING:
     from .compiler import Program as Program
     from .compiler import compile as compile
     from .nonfinite import find_nonfinite
-    from .tracing import TraceError
+    from .tracing.errors import TraceError
+    from .tracing.primitives import primitive
     from .viz import draw, explain, explore
 else:
 

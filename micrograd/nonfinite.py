@@ -5,11 +5,12 @@ from __future__ import annotations
 from math import isfinite
 from typing import NamedTuple
 
-from . import graph
-from .compat import _nothing
+from .core import graph
+from .core.karpathy import known_slopes
+from .core.reals import is_real
+from .core.source import SourceLine
+from .derivatives import sweeps
 from .engine import Value
-from .op import is_real
-from .source import SourceLine
 
 
 class Fault(NamedTuple):
@@ -21,12 +22,12 @@ class Fault(NamedTuple):
 
     def __repr__(self) -> str:
         node = self.node
-        if node._rule is None:
+        if (op := graph.operation(node)) is None:
             name = f"the leaf {node.label!r:.60}" if node.label else "an input or weight"
             return f"{name} is {self.number}"
         numbers = graph.arguments(node)
         shown = ", ".join(f"{x:.6g}" for x in numbers[:6]) + (", ..." if len(numbers) > 6 else "")
-        call = f"{node._rule.name.removeprefix('fixed_'):.60}({shown})"
+        call = f"{op.name.removeprefix('fixed_'):.60}({shown})"
         if node.label:
             call = f"{node.label!r:.60} = {call}"
         line: SourceLine | None = vars(node).get("_source_line")
@@ -52,26 +53,24 @@ def diagnose(root: Value) -> Fault | None:
         return _origin(root, graph.result(root))
     nodes = graph.walk([root])
     # A bad number matters only on the way to a leaf of the user's: x**2 has no slope in its 2.
-    useful = {v for v in nodes if v._rule is None and not graph.is_constant(v)}
-    links = {}
-    for node in nodes:
-        edges = graph.edges(node) if has_slopes(node) else ()
-        links[node] = [(v, slope) for v, slope in edges if v in useful]
-        if links[node]:
-            useful.add(node)
-
-    grads = {root: 1.0}
+    leaves = list(filter(graph.is_variable, nodes))
+    useful, links = sweeps.linearise([*leaves, *graph.moved_by(leaves, nodes)], -1, known_slopes)
+    grads = sweeps.propagate(links, {useful.get(id(root), -1): 1.0}, -1)
+    last_reader: dict[int, Value] = {}
     for node in reversed(nodes):
-        if node not in grads:
+        if id(node) not in useful or (grad := grads.get(useful[id(node)])) is None:
             continue
+        if not isfinite(grad):  # its terms were finite, so their sum overflowed
+            return Fault(last_reader[id(node)], True, grad)
         # A later op can hide a bad value, as in 1 / exp(1000). That comes before any bad slope.
         for v, x in _bad_inputs(node):
-            if v in useful:
+            if id(v) in useful:
                 return _origin(v, x)
-        for v, slope in links[node]:
-            grads[v] = grads.get(v, 0.0) + grads[node] * slope
-            if not isfinite(grads[v]):
-                return Fault(node, True, grads[v])
+        for v, slope in zip(graph.inputs(node), known_slopes(node), strict=True):
+            if slope is not None and id(v) in useful:
+                last_reader[id(v)] = node
+                if not isfinite(grad * slope):
+                    return Fault(node, True, grad * slope)
     return None
 
 
@@ -90,17 +89,12 @@ def check_root(root: object) -> None:
     raise TypeError(f"Expected one Value, such as a loss, not {type(root).__name__}. {fix}")
 
 
-def has_slopes(node: Value) -> bool:
-    """False for a node made by hand with no `_backward`, where `backward` passes nothing on."""
-    return node._rule is None or node._rule.closure is not _nothing
-
-
 def _bad_inputs(node: Value) -> list[tuple[Value, float]]:
     """The inputs, behind open gates, that were not finite when the node was made."""
     numbers = graph.arguments(node)
-    if node._rule is None or all(map(isfinite, numbers)):
+    if (op := graph.operation(node)) is None or all(map(isfinite, numbers)):
         return []
-    gates = node._rule.gates(*numbers) if node._rule.gates else [True] * len(numbers)
+    gates = op.gates(*numbers) if op.gates else [True] * len(numbers)
     listened = zip(graph.inputs(node), numbers, gates, strict=True)
     return [(v, x) for v, x, is_open in listened if is_open and not isfinite(x)]
 
@@ -108,5 +102,7 @@ def _bad_inputs(node: Value) -> list[tuple[Value, float]]:
 def _origin(node: Value, number: float) -> Fault:
     """Follow a bad number back to the node that made it from good ones."""
     while bad := _bad_inputs(node):
-        node, number = min(bad, key=lambda pair: (pair[1] == pair[1], pair[0]._born))  # nan first
+        node, number = min(
+            bad, key=lambda pair: (pair[1] == pair[1], graph.birth(pair[0]))
+        )  # nan first
     return Fault(node, False, number)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from micrograd import relu, sigmoid, softplus
-from micrograd.op import real
+from micrograd.core.reals import real
 
 Init = Callable[[random.Random, int], float]
 """`init(rng, fan_in)` draws one weight or bias."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from micrograd import Value, ops, take
-from micrograd.engine import constant
-from micrograd.functions import flat_list
-from micrograd.op import TABLE, Op, is_real
+from micrograd import Value, take
+from micrograd.core import lists
+from micrograd.core.lists import flat_list
+from micrograd.core.node import apply, constant
+from micrograd.core.op import TABLE, Op
+from micrograd.core.reals import is_real
 
 from ._initial import Init, Seed, generator, scaled_limit
 from ._losses import softmax
@@ -16,6 +18,7 @@ from ._module import Module
 
 Activation = Callable[[Any], Any] | None
 UNNAMED: Any = ...  # no activation was named: ReLU and weights in ±1, as in Karpathy's micrograd
+_METHODS = [(getattr(Value, name), op) for name, op in TABLE.items() if hasattr(Value, name)]
 
 
 class Neuron(Module):
@@ -57,7 +60,7 @@ class Neuron(Module):
                 f"{self!r} takes {len(self.w)} input(s), but got {len(inputs)}. "
                 "A model takes one case at a time: for many, use nn.predict(model, X)."
             )
-        total_input = Value._apply(ops.weighted_sum, [self.b, *self.w, *inputs])
+        total_input = apply(lists.weighted_sum, [self.b, *self.w, *inputs])
         if not self.nonlin:
             return total_input
         return self.activation(total_input) if self.activation else total_input.relu()
@@ -173,7 +176,7 @@ class Embedding(Module):
         if isinstance(index, Value):
             return [take(column, index) for column in zip(*self.vectors, strict=True)]
         if is_real(index):
-            return list(self.vectors[int(ops.position(index, len(self.vectors)))])
+            return list(self.vectors[int(lists.position(index, len(self.vectors)))])
         return [v for i in _listed(index) for v in Embedding.__call__(self, i)]
 
     def __repr__(self) -> str:
@@ -218,8 +221,7 @@ def _activation(function: Any) -> Activation:
 
 def _as_op(function: Any) -> Any:
     """`Value.tanh` is `micrograd.tanh`, and so on."""
-    kind, _, name = getattr(function, "__qualname__", "").partition(".")
-    return TABLE.get(name, function) if kind == "Arithmetic" else function
+    return next((op for method, op in _METHODS if method is function), function)
 
 
 def _draw(init: Any, rng: Any, fan_in: int) -> Any:

@@ -6,8 +6,10 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from micrograd import Value, dot, exp, logsumexp, ops, relu, softplus, take, total, trees, where
-from micrograd.functions import flat_list
+from micrograd import Value, dot, exp, logsumexp, relu, softplus, take, total, where
+from micrograd.core import lists
+from micrograd.core.lists import flat_list
+from micrograd.derivatives import trees
 
 
 def squared_error(output: Any, target: Any, margin: float = 0.0) -> Any:
@@ -53,7 +55,7 @@ def cross_entropy(output: Any, target: Any) -> Any:
 def softmax(logits: Iterable[Any]) -> list[Any]:
     """Probabilities in proportion to exp(logit)."""
     logits = flat_list(logits, "softmax")
-    top = ops.peak(*logits)
+    top = lists.peak(*logits)
     terms = [exp(logit - top) for logit in logits]
     whole = total(terms)
     return [term / whole for term in terms]

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from typing import Any
 
-from micrograd import Value, calls, graph
-from micrograd.op import real
+from micrograd import Value
+from micrograd.core import graph, notes
+from micrograd.core.clock import now
+from micrograd.core.reals import is_a, real
 
 # The modules whose weights are being listed, so that a child that points at its parent is no loop.
 _listing: ContextVar[frozenset[int]] = ContextVar("listing", default=frozenset())
@@ -29,9 +31,9 @@ class Module:
 
     def parameters(self) -> list[Value]:
         """Every leaf Value in this module and the modules inside it, each once."""
-        found: dict[Value, None] = {}
+        found: dict[int, Value] = {}
         _gather(vars(self).values(), found, {id(self), *_listing.get()})
-        return list(found)
+        return list(found.values())
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """`parameters()`, each with the path to it, such as `layers.0.neurons.1.w.2`."""
@@ -42,8 +44,7 @@ class Module:
 
     def zero_grad(self) -> None:
         """Set every weight's gradient to 0."""
-        for p in self.parameters():
-            p._grad = 0.0
+        graph.clear_gradients(self.parameters())
 
     def state_dict(self) -> dict[str, float]:
         """Every weight's number, by name."""
@@ -74,8 +75,7 @@ def assign(
     """Set the weights and call `then`, all or nothing: Ctrl-C cannot leave it half done."""
 
     def write() -> None:
-        for weight, number in zip(weights, numbers, strict=True):
-            weight._data = number
+        graph.set_numbers(weights, numbers)
         if then:
             then()
 
@@ -91,26 +91,31 @@ def parts(thing: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(thing, (list, tuple)):
         return enumerate(thing)
     if isinstance(thing, Module):
-        return vars(thing).items()
+        if type(thing).__basicsize__ == Module.__basicsize__:  # no slots
+            return vars(thing).items()
+        slots = [
+            name for kind in type(thing).__mro__[:-2] for name in vars(kind).get("__slots__", ())
+        ]
+        return [*vars(thing).items(), *[(name, getattr(thing, name, None)) for name in slots]]
     if isinstance(thing, dict):
         return thing.items()
-    if getattr(thing, "dtype", None) == "O" and hasattr(thing, "tolist"):
+    if is_a(thing, "numpy", "ndarray") and thing.dtype == object:
         return enumerate(thing.tolist() if thing.ndim else [thing.item()])
     return ()
 
 
-def _gather(things: Iterable[Any], found: dict[Value, None], seen: set[int]) -> None:
+def _gather(things: Iterable[Any], found: dict[int, Value], seen: set[int]) -> None:
     for thing in things:
         if isinstance(thing, Value):
-            if thing._rule is None and thing._born != graph.ALWAYS:  # a leaf, but no constant
-                found[thing] = None
+            if graph.is_variable(thing):
+                found[id(thing)] = thing
         elif type(thing) is list:
             _gather(thing, found, seen)
         elif id(thing) not in seen:
             if isinstance(thing, Module) and type(thing).parameters is not Module.parameters:
                 context = copy_context()  # a copy needs no undoing, which Ctrl-C could skip
                 context.run(_listing.set, _listing.get() | {id(thing)})
-                found.update(dict.fromkeys(context.run(thing.parameters)))
+                found.update((id(p), p) for p in context.run(thing.parameters))
             elif held := parts(thing):
                 if isinstance(thing, (Module, dict)):  # only through these can a path lead back
                     seen.add(id(thing))
@@ -136,9 +141,9 @@ def _noting(call: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(call)
     def noted(self: Module, /, *args: Any, **kwargs: Any) -> Any:
-        began = graph.now()
+        began = now()
         output = call(self, *args, **kwargs)
-        calls.note(output, self, began)
+        notes.note(output, self, began)
         return output
 
     return noted

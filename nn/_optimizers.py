@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from micrograd import Value, sqrt
-from micrograd.op import real
+from micrograd.core import graph
+from micrograd.core.reals import real
 
 from ._module import Module, assign
 
@@ -26,7 +27,7 @@ class Optimizer:
             raise TypeError("An optimiser takes a list of weights: pass model.parameters()")
         given = list(params)
         for i, p in enumerate(given):
-            if not isinstance(p, Value) or p._rule is not None:
+            if not isinstance(p, Value) or graph.operation(p) is not None:
                 raise TypeError(f"Weight {i} must be a leaf, made by Value(number), not {p!r:.60}")
         if not given:
             raise ValueError("The optimiser got no weights. Keep them in the module's attributes.")
@@ -37,8 +38,7 @@ class Optimizer:
 
     def zero_grad(self) -> None:
         """Set the gradient of every weight to 0."""
-        for p in self.params:
-            p._grad = 0.0
+        graph.clear_gradients(self.params)
 
     def step(self) -> None:
         """Change every weight by its present gradient."""
@@ -47,7 +47,10 @@ class Optimizer:
     def _propose(self) -> list[Sequence[float]]:
         """The new weights, then the new memory."""
         update = self._rule(self.steps + 1.0, *self._settings())
-        weights, grads = [p._data for p in self.params], [p._grad for p in self.params]
+        weights, grads = (
+            list(map(graph.number, self.params)),
+            list(map(graph.gradient, self.params)),
+        )
         return list(zip(*map(update, weights, grads, *self.memory), strict=True))
 
     def _commit(self, columns: Sequence[Sequence[float]], steps: int) -> None:

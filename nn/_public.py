@@ -3,7 +3,6 @@
 from micrograd import Value
 
 from . import plot
-from ._fit import History, fit, predict
 from ._initial import uniform
 from ._layers import MLP, Embedding, Layer, Neuron, Sequential
 from ._losses import binary_cross_entropy, cross_entropy, hinge, softmax, squared_error
@@ -11,7 +10,8 @@ from ._module import Module
 from ._optimizers import SGD, Adam
 from ._storage import load, save
 from ._torch import to_torch
-from ._training import DivergenceError
+from ._training.eager import DivergenceError
+from ._training.fit import History, fit, predict
 
 __all__ = [
     "MLP", "SGD", "Adam", "DivergenceError", "Embedding", "History", "Layer", "Module", "Neuron",

@@ -5,7 +5,8 @@ import pickle
 import pytest
 
 import nn
-from micrograd import Value, calls, copying, dot, grad, graph
+from micrograd import Value, dot, grad
+from micrograd.core import copying, graph, notes
 
 
 class Tagged(Value):
@@ -38,7 +39,7 @@ def test_a_copied_loss_reaches_the_copied_weights(duplicate):
     loss.backward()
     assert all(p.grad for p in model.parameters())
     assert list(map(repr, twin.parameters())) == list(map(repr, model.parameters()))
-    assert [call.module.kind for call in calls.returned(graph.inputs(twin_loss)[0])] == [
+    assert [call.module.kind for call in notes.returned(graph.inputs(twin_loss)[0])] == [
         "MLP",
         "Layer",
         "Neuron",

@@ -7,7 +7,8 @@ import pytest
 
 import micrograd
 from micrograd import Value, grad, jacobian, jvp, maximum, minimum, take, value_and_grad, where
-from micrograd.op import TABLE
+from micrograd.core import graph
+from micrograd.core.op import TABLE
 
 # An expression, the point (x, or x and y), the value there, and the gradient.
 CASES = [
@@ -170,7 +171,7 @@ def test_a_closed_gate_stops_an_infinite_slope_on_either_side(gate):
 @pytest.mark.parametrize("gate", GATES.values(), ids=GATES)
 def test_a_gated_input_stays_in_the_graph(gate):
     x = Value(0.0)
-    assert x in micrograd.graph.walk([gate(x)])
+    assert x in graph.walk([gate(x)])
 
 
 def test_a_branch_that_is_nan_does_not_leak():

@@ -8,7 +8,8 @@ import pytest
 from scipy import optimize
 
 import nn
-from micrograd import Value, grad, graph, hessian, hvp, jacobian, jvp, plain, tanh, value_and_grad
+from micrograd import Value, grad, hessian, hvp, jacobian, jvp, plain, tanh, value_and_grad
+from micrograd.core import clock
 
 Point = namedtuple("Point", "x y")
 
@@ -340,9 +341,9 @@ def test_the_history_of_a_closed_over_value_is_not_swept():
 
 def test_plain_first_derivatives_build_no_second_graph():
     def births(job):
-        began = graph.now()
+        began = clock.now()
         job()
-        return graph.now() - began
+        return clock.now() - began
 
     x = [0.5] * 50
     for transform, f in [

@@ -11,8 +11,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from micrograd import Value, grad, graph, ops, sweeps
-from micrograd.op import TABLE
+from micrograd import Value, grad, ops
+from micrograd.core import graph
+from micrograd.core.op import TABLE
+from micrograd.derivatives import sweeps
 
 
 def sigmoid(x):
@@ -192,9 +194,19 @@ def test_the_inlined_ops_are_those_of_the_table(op, x, y):
     for build in (spelled, op):
         a, b = Value(x), Value(y)
         out = build(a, b)
-        assert out._rule is op
+        assert graph.operation(out) is op
         out.backward()
         pulled = sweeps.pull([out], out)
         assert repr([out.data, a.grad, b.grad]) == repr(expected)
-        assert repr([out.data, pulled[a], pulled[b]]) == repr(expected)
+        assert repr([out.data, pulled[graph.birth(a)], pulled[graph.birth(b)]]) == repr(expected)
         assert repr([graph.result(out), *(0.0 + s for s in graph.slopes(out))]) == repr(expected)
+
+
+@given(st.floats())
+def test_the_sigmoid_of_engine_py_is_that_of_the_table(x):
+    found = []
+    for build in (Value.sigmoid, ops.sigmoid):
+        out = build(leaf := Value(x))
+        out.backward()
+        found.append(repr([out.data, leaf.grad]))
+    assert found == [repr([ops.sigmoid(x), grad(ops.sigmoid)(x)])] * 2

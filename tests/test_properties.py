@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from mpmath import mp
 
 import micrograd as mg
-from micrograd import Value, graph, ops
+from micrograd import Value
+from micrograd.core import corners, graph
 from micrograd.testing import Undecided, check_gradients, strategies
 
 EPSILON = 2.0**-52
@@ -171,7 +172,12 @@ def test_the_hessian_is_symmetric(case):
     f, point = case
     size(f, point)
     # At x = 0, x**y has finite slopes by convention, but no second derivative.
-    assume(not any(v._rule is ops.power and not graph.arguments(v)[0] for v in nodes(f, point)))
+    assume(
+        not any(
+            graph.operation(v) is corners.power and not graph.arguments(v)[0]
+            for v in nodes(f, point)
+        )
+    )
     scale, rows = size(mg.grad(f), point), mg.hessian(f)(point)
     pairs = list(product(range(3), repeat=2))
     assert_close([rows[i][j] for i, j in pairs], [rows[j][i] for i, j in pairs], scale)

@@ -1,25 +1,16 @@
 """Compile scalar code to native SIMD. Users write scalars; the compiler finds the loops.
 
-trace.py       run the function once, and copy its graph into flat lists (flat.py)
-simplify.py    recover sums of products, and drop the gates that cannot matter
-schedule.py    group alike nodes into steps: maps, sums, matrix products, runs (with chains.py)
-layout.py      give each node an address, and make a tape of calls (with memory.py, products.py)
-kernels.py     the LLVM code of each kind of step (written with ir.py and maths.py)
-tape.py        the native loop that plays a tape (with crew.py, on threads where that pays)
-native.py      hand the code to LLVM
+program.py is `compile` and `Program`, and arguments.py checks what they are given. A flat graph
+from tracing/ then goes through three folders, each of which lists its files:
 
-Three drivers run those stages, and put the numbers in and take them out (with rows.py):
-
-single.py      one call (with entry.py, the quick way in)
-mapping.py     a call for each row
-descent.py     whole epochs of gradient descent (with update.py)
-
-program.py is `compile` and `Program`, and columns.py checks their arguments.
+plan/       find the loops and matrix products, and give each node an address
+codegen/    write the LLVM code of each kind of step
+runtime/    hand that to LLVM, put the numbers in, and take them out
 """
 
 from typing import TYPE_CHECKING, Any
 
-from ..extras import require
+from ..core.extras import require
 
 __all__ = ["Program", "compile"]
 

@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import graph, trees
-from ..copying import differentiating_since
-from ..tracing import Input, check_size, is_tracing, refuse, tracing
-from . import columns, entry
-from .flat import Nodes
-from .mapping import Mapper
-from .single import Single
-from .trace import Captured, capture, settle
+from ..core import graph, scope
+from ..derivatives import trees
+from ..tracing.capture import Traced, trace
+from ..tracing.errors import refuse
+from ..tracing.flat import Nodes
+from . import arguments
+from .codegen import entry
+from .runtime.mapping import Mapper
+from .runtime.single import Single
 
 
 def compile(f: Callable[..., Any], *examples: Any) -> Program:
@@ -33,23 +34,7 @@ def compile(f: Callable[..., Any], *examples: Any) -> Program:
     """
     if not callable(f):
         raise TypeError(f"compile takes a function and then example arguments, not {f!r:.60}")
-    captured, form, result_form = trace(f, examples)
-    settle(captured)
-    return Program(captured, form, result_form)._prepare()
-
-
-def trace(
-    f: Callable[..., Any], examples: Sequence[Any]
-) -> tuple[Captured, trees.Form, trees.Form]:
-    """The graph of `f`, and the forms of its arguments and its result."""
-    check_size(sum(getattr(example, "size", 0) for example in examples))
-    flat = [columns.numbers(example, f"Example {i}") for i, example in enumerate(examples)]
-    form = (tuple, tuple(part for _, part in flat))
-    variables = [Input(x) for numbers, _ in flat for x in numbers]
-    with tracing() as traced:
-        result = f(*trees.unflatten(form, variables))
-    results, result_form = trees.flatten(result, "The result of the function")
-    return capture(traced, variables, results), form, result_form
+    return _ready(trace(f, examples))
 
 
 class Program:
@@ -59,8 +44,8 @@ class Program:
     __slots__ = ("__call__", "__weakref__", "_code")
     __call__: Callable[..., Any]
 
-    def __init__(self, captured: Captured, form: trees.Form, result_form: trees.Form) -> None:
-        self.__call__ = self._code = _Code(captured, form, result_form)
+    def __init__(self, traced: Traced) -> None:
+        self.__call__ = self._code = _Code(traced)
 
     def _prepare(self) -> Program:
         single = self._code.single(exact=False)
@@ -78,7 +63,7 @@ class Program:
 
     def __reduce__(self) -> Any:
         # Machine code is not portable, so the other side compiles the graph again.
-        return _revive, (self._code.captured, self._code.form, self._code.result_form)
+        return _ready, (self._code.traced,)
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -90,8 +75,8 @@ class Program:
         return f"<Program ({takes}) -> {trees.describe(self._code.result_form)}>"
 
 
-def _revive(captured: Captured, form: trees.Form, result_form: trees.Form) -> Program:
-    return Program(captured, form, result_form)._prepare()
+def _ready(traced: Traced) -> Program:
+    return Program(traced)._prepare()
 
 
 class BadIndex(IndexError):
@@ -104,10 +89,10 @@ class BadIndex(IndexError):
 class _Code:
     """A program's graph and the native code made from it, each kind when it is first needed."""
 
-    def __init__(self, captured: Captured, form: trees.Form, result_form: trees.Form) -> None:
-        self.captured, self.form, self.result_form = captured, form, result_form
-        self.graph, self.outside, self.checked = captured
-        self.build = columns.builder(result_form)
+    def __init__(self, traced: Traced) -> None:
+        self.traced = traced
+        self.graph, self.outside, self.checked, self.form, self.result_form = traced
+        self.build = arguments.builder(self.result_form)
         self._singles: dict[bool, Single] = {}
         self._mappers: dict[tuple[tuple[Nodes, ...], bool], Mapper] = {}
 
@@ -119,27 +104,29 @@ class _Code:
 
     def __call__(self, *args: Any) -> Any:
         self._check_count(args)
-        parts = list(map(columns.matching, args, self.form[1], range(len(args))))
+        parts = list(map(arguments.matching, args, self.form[1], range(len(args))))
         if self.outside:
             parts.append(self._outside_now())
         inputs = parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], dtype=float)
         single = self.single(exact=False)
         results = single(inputs)
-        if single.hopeful and np.isnan(results).any():
+        if single.gates_dropped and np.isnan(results).any():
             results = self.single(exact=True)(inputs)
         if self.checked and results[-1]:
             self.graph.evaluate(inputs)  # raises, naming the index
         return self.build(results)
 
-    def _outside_now(self) -> columns.Array:
-        since = differentiating_since.get(None)
-        if is_tracing() or (since is not None and max(map(graph.birth, self.outside)) > since):
+    def _outside_now(self) -> arguments.Array:
+        inside = scope.active.get()
+        if inside and (
+            inside in scope.traces or max(map(graph.birth, self.outside)) > inside.began
+        ):
             refuse(
                 "this calls a program, which hides that its result depends on Values",
                 "Inside compile or grad, call the original function instead.",
             )
         # Several times quicker than letting NumPy look at each float.
-        return np.frombuffer(struct.pack(f"{len(self.outside)}d", *[v._data for v in self.outside]))
+        return np.frombuffer(struct.pack(f"{len(self.outside)}d", *map(graph.number, self.outside)))
 
     def map(self, args: Sequence[Any], shared: Any) -> Any:
         self._check_count(args)
@@ -153,10 +140,10 @@ class _Code:
         same: list[float] = []
         for i, (arg, form) in enumerate(zip(args, forms, strict=True)):
             if i in fixed:
-                same += map(float, columns.matching(arg, form, i))
+                same += map(float, arguments.matching(arg, form, i))
                 start += trees.size(form)
                 continue
-            for array in columns.by_rows(arg, form, f"Argument {i}"):
+            for array in arguments.by_rows(arg, form, f"Argument {i}"):
                 arrays.append(array)
                 nodes.append(self.graph.inputs[start : start + array.shape[1]])
                 start += array.shape[1]
@@ -173,7 +160,7 @@ class _Code:
 
         mapper = functools.partial(self._mapper, tuple(map(tuple, nodes)))
         results, has_nan = mapper(False)(arrays, same)
-        if has_nan and mapper(False).hopeful:
+        if has_nan and mapper(False).gates_dropped:
             again = functools.reduce(np.logical_or, [np.isnan(r).any(axis=1) for r in results])
             better, _ = mapper(True)([array[again] for array in arrays], same)
             for result, rows in zip(results, better, strict=True):
@@ -181,10 +168,10 @@ class _Code:
         if has_nan and self.checked and results[-1].any():
             row = int(np.isnan(results[-1]).argmax())
             self._refuse_index(row, nodes, arrays, same)
-        return columns.from_rows(self.result_form, iter(results))
+        return arguments.from_rows(self.result_form, iter(results))
 
     def _refuse_index(
-        self, row: int, nodes: list[list[int]], arrays: list[columns.Array], same: list[float]
+        self, row: int, nodes: list[list[int]], arrays: list[arguments.Array], same: list[float]
     ) -> None:
         own = dict(zip(chain(*nodes), chain(*[array[row] for array in arrays]), strict=True))
         rest = iter(same)
@@ -195,7 +182,7 @@ class _Code:
 
     def _mapper(self, nodes: tuple[Nodes, ...], exact: bool) -> Mapper:
         if (nodes, exact) not in self._mappers:
-            widths = columns.widths(self.result_form) + [1] * self.checked
+            widths = arguments.widths(self.result_form) + [1] * self.checked
             self._mappers[nodes, exact] = Mapper(self.graph, nodes, widths, exact)
         return self._mappers[nodes, exact]
 

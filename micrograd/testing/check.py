@@ -9,10 +9,10 @@ from typing import Any
 from . import blame, closures
 from .comparison import Comparison, compare
 from .errors import GradientError, Undecided
+from .evaluation import Direction
 from .line import Line
 from .rules import Rules
 from .subject import Subject, of_arguments, of_weights, random_rates, slope_name
-from .tape import Direction
 
 # Variables are checked one by one while their number times the graph's edges stays under this.
 # Beyond it they move in groups, each along a random direction.
@@ -50,36 +50,32 @@ class _Check:
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self.tape, self.output_names = tape, _ = subject.record(subject.point)
-        if not tape.outputs:
+        self.run, self.output_names = run, _ = subject.record(subject.point)
+        if not run.outputs:
             raise ValueError("The function returned no numbers, so there is nothing to check.")
         again, _ = subject.record(subject.point)
-        if repr(tape.results) != repr(again.results):  # as text, since nan != nan
+        if repr(run.results) != repr(again.results):  # as text, since nan != nan
             raise ValueError(
                 "The function gave two different results at the same point. Finite differences "
                 "need a repeatable one: seed any randomness inside it, and keep no state."
             )
-        variables = tape.nodes[: len(subject.point)]
-        self.gradients = [closures.gradient(tape.nodes[y], variables) for y in tape.outputs]
-        self.rules = Rules(tape)
+        variables = run.nodes[: len(subject.point)]
+        self.gradients = [closures.gradient(run.nodes[y], variables) for y in run.outputs]
+        self.rules = Rules(run)
         self.doubt: Comparison | None = None
 
     def problem(self) -> GradientError | Undecided | None:
         """A wrong slope if there is one, or else an undecided one."""
-        with closures.preserved(self.tape.nodes):
+        with closures.preserved(self.run.nodes):
             for direction in self._directions():
                 if failure := self._search(direction):
                     cause = blame.fault(failure, self.rules)
                     return GradientError(self._describe("Wrong gradient", failure, cause))
             # A closure can be right in this graph by luck, as `=` is for a node that is used once.
-            if latent := blame.closure_fault(self.tape):
+            if latent := blame.closure_fault(self.run):
                 return GradientError(f"Wrong gradient rule at {self.subject.place()}\n{latent}")
-        used = set(self.tape.outputs).union(*self.tape.inputs.values())
-        if (
-            self.subject.weights
-            and self.subject.order == 1
-            and used.isdisjoint(self.tape.variables)
-        ):
+        used = set(self.run.outputs).union(*self.run.inputs.values())
+        if self.subject.weights and self.subject.order == 1 and used.isdisjoint(self.run.variables):
             raise ValueError(
                 "The function uses none of the Values in wrt, so there is nothing to check. "
                 "Are they the weights of another model, or of a copy?"
@@ -90,7 +86,7 @@ class _Check:
 
     def _directions(self) -> Iterator[Direction]:
         point = self.subject.point
-        edges = sum(map(len, self.tape.inputs.values()))
+        edges = sum(map(len, self.run.inputs.values()))
         groups = min(len(point), max(_FEWEST_GROUPS, _BUDGET // (edges + len(point))))
         typical = statistics.median(map(abs, point)) or 1.0
         rates = [
@@ -104,7 +100,7 @@ class _Check:
         """A wrong slope among these variables. A group that does not pass is split in halves."""
         if len(direction) == 1:
             direction = dict.fromkeys(direction, 1.0)
-        line = Line(self.subject, self.tape, direction)
+        line = Line(self.subject, self.run, direction)
         results = [compare(line, y, grads, self.rules) for y, grads in enumerate(self.gradients)]
         failure = next((r for r in results if r.verdict == "wrong"), None)
         doubt = next((r for r in results if r.verdict == "undecided"), None)

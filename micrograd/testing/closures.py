@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
-from .. import graph
+from ..core import graph
 from ..engine import Value
 
 
@@ -30,14 +31,10 @@ def gradient(output: Value, variables: Sequence[Value]) -> list[float]:
         return [v.grad for v in variables]
 
 
-def slopes(node: Value) -> list[float]:
-    """The slopes that a closure applies. A node that never got a closure has slopes of 0."""
-    return _push(node, grad=1.0, before=0.0)
-
-
 def misconduct(node: Value) -> str | None:
     """How the closure breaks the form `input.grad += slope * out.grad`, if it does."""
-    once, twice = slopes(node), _push(node, grad=2.0, before=0.0)
+    push = partial(graph.operation(node).push, node)  # type: ignore[union-attr]
+    once, twice = push(grad=1.0, before=0.0), push(grad=2.0, before=0.0)
     if not all(map(math.isfinite, once + twice)):
         return None
     for single, double in zip(once, twice, strict=True):
@@ -47,21 +44,10 @@ def misconduct(node: Value) -> str | None:
                 "Multiply the slope by out.grad."
             )
     before = 3 * max(1.0, *map(abs, once))
-    for single, after in zip(once, _push(node, grad=1.0, before=before), strict=True):
+    for single, after in zip(once, push(grad=1.0, before=before), strict=True):
         if not math.isclose(after, before + single, rel_tol=1e-6):
             return (
                 f"turns an input's grad of {before:.12g} into {after:.12g}, not "
                 f"{before + single:.12g}. Add to the grad with +=, since other nodes add to it too."
             )
     return None
-
-
-def _push(node: Value, grad: float, before: float) -> list[float]:
-    """The inputs' grads, which start at `before`, after the closure has passed `grad` back."""
-    inputs = graph.inputs(node)
-    with preserved([node, *inputs]):
-        for v in inputs:
-            v.grad = before
-        node.grad = grad
-        node._backward()
-        return [v.grad for v in inputs]

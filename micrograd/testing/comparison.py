@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from .differences import Measurement, measure
 from .estimate import UNKNOWN, Estimate, Verdict
+from .evaluation import adjoints, chain_rule
 from .line import Line
 from .rules import Rules
-from .tape import adjoints, chain_rule
 
 
 class Comparison(NamedTuple):
@@ -23,7 +23,7 @@ class Comparison(NamedTuple):
 def compare(line: Line, output: int, gradient: list[float], rules: Rules) -> Comparison:
     """The verdict on `gradient`, the output's gradient by `backward`, along the line."""
     slope = sum(gradient[i] * rate for i, rate in line.direction.items())
-    root = line.tape.outputs[output]
+    root = line.run.outputs[output]
     claim = chain_rule(line.links, line.direction, root, {})._replace(slope=slope)
     if not math.isfinite(line.centre.outputs[output]):
         return Comparison("undecided", line, output, claim, Measurement(UNKNOWN))
@@ -64,9 +64,9 @@ def nonfinite_links(line: Line, root: int) -> list[tuple[int, int]]:
 
 def _rule_gave_nonfinite(line: Line, root: int, rules: Rules) -> bool:
     """Overflow can also give a nan or an inf, and is no fault of any rule."""
-    tape = line.tape
+    run = line.run
     return any(
-        all(map(math.isfinite, [tape.numbers[i], *tape.arguments(i)]))
-        and (tape.ops[i].closure or rules.refutes(i, k))
+        all(map(math.isfinite, [run.numbers[i], *run.arguments(i)]))
+        and (run.ops[i].closure or rules.refutes(i, k))
         for i, k in nonfinite_links(line, root)
     )

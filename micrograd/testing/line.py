@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from . import reach
+from .evaluation import EPSILON, Direction, Evaluation, Links, adjoints, finite_sum, tangents
 from .subject import Subject
-from .tape import EPSILON, Direction, Links, Tape, adjoints, finite_sum, tangents
 
 
 class Sample(NamedTuple):
@@ -18,15 +18,15 @@ class Sample(NamedTuple):
 
 
 class Line:
-    """The points `subject.point + step * direction`. `tape` is the evaluation at the centre."""
+    """The points `subject.point + step * direction`. `run` is the evaluation at the centre."""
 
-    def __init__(self, subject: Subject, tape: Tape, direction: Direction) -> None:
-        self.subject, self.tape, self.direction = subject, tape, direction
-        self.links = tape.links(direction)
-        self.has_opaque_op = any(reach.is_opaque(tape.ops[i]) for i in tape.live)
+    def __init__(self, subject: Subject, run: Evaluation, direction: Direction) -> None:
+        self.subject, self.run, self.direction = subject, run, direction
+        self.links = run.links(direction)
+        self.has_opaque_op = any(reach.is_opaque(run.ops[i]) for i in run.live)
         # Whether a step has changed the graph's shape, or a number that has no gradient behind it.
         self.escapes_graph = False
-        self.centre = self._measure(tape, self.links, 0.0, is_twin=True)
+        self.centre = self._measure(run, self.links, 0.0, same_shape=True)
         self._samples: dict[float, Sample | None] = {}
         # A derivative's graph leaves out closed gates, so the function's own graph watches them.
         self._original = None
@@ -37,7 +37,7 @@ class Line:
         # The longest step that every op allows, to first order, and the op that sets it.
         speeds = tangents(self.links, direction)
         strains = {
-            i: self._strain(i, [speeds.get(j, 0.0) for j in tape.inputs[i]]) for i in tape.live
+            i: self._strain(i, [speeds.get(j, 0.0) for j in run.inputs[i]]) for i in run.live
         }
         self.tightest = max(strains, key=strains.__getitem__, default=None)
         worst = max(strains.values(), default=0.0)
@@ -55,8 +55,8 @@ class Line:
             self._samples[step] = self._evaluate(step)
         return self._samples[step]
 
-    def record(self, step: float, variables: Iterable[int]) -> Tape | None:
-        """The tape once those variables have taken the step, or None if the function raises."""
+    def record(self, step: float, variables: Iterable[int]) -> Evaluation | None:
+        """The run once those variables have taken the step, or None if the function raises."""
         point = list(self.subject.point)
         for i in variables:
             point[i] += step * self.direction[i]
@@ -68,64 +68,62 @@ class Line:
     def _evaluate(self, step: float) -> Sample | None:
         if self._original and not self._original.at(step):
             return None
-        tape = self.record(step, self.direction)
-        if tape is None or len(tape.outputs) != len(self.tape.outputs):
+        run = self.record(step, self.direction)
+        if run is None or len(run.outputs) != len(self.run.outputs):
             return None
-        is_twin = tape.is_twin_of(self.tape)
-        if is_twin and self._strays(tape):
+        same_shape = run.has_shape_of(self.run)
+        if same_shape and self._strays(run):
             return None
-        self.escapes_graph |= not is_twin or self._leaks(tape)
-        return self._measure(tape, tape.links(self.direction), step, is_twin)
+        self.escapes_graph |= not same_shape or self._leaks(run)
+        return self._measure(run, run.links(self.direction), step, same_shape)
 
     def _strain(self, node: int, moves: list[float]) -> float:
         return (
-            reach.strain(self.tape.ops[node], self.tape.arguments(node), moves)
-            if any(moves)
-            else 0.0
+            reach.strain(self.run.ops[node], self.run.arguments(node), moves) if any(moves) else 0.0
         )
 
-    def _strays(self, twin: Tape) -> bool:
+    def _strays(self, other: Evaluation) -> bool:
         """Whether a gate has flipped, or the input of a nonlinear op has moved far."""
-        tape = self.tape
-        moves = [new - old for new, old in zip(twin.numbers, tape.numbers, strict=True)]
-        for i in tape.live:
-            if tape.ops[i].gates and _closed(tape, i) != _closed(twin, i):
+        run = self.run
+        moves = [new - old for new, old in zip(other.numbers, run.numbers, strict=True)]
+        for i in run.live:
+            if run.ops[i].gates and _closed(run, i) != _closed(other, i):
                 return True
-            if self._strain(i, [moves[j] for j in tape.inputs[i]]) > 1:
+            if self._strain(i, [moves[j] for j in run.inputs[i]]) > 1:
                 return True
         return False
 
-    def _leaks(self, twin: Tape) -> bool:
-        tape = self.tape
+    def _leaks(self, other: Evaluation) -> bool:
+        run = self.run
         heard = [
             j
-            for i in tape.live
-            for j, s in zip(tape.inputs[i], tape.slopes[i], strict=True)
+            for i in run.live
+            for j, s in zip(run.inputs[i], run.slopes[i], strict=True)
             if s is not None
         ]
-        still = {*heard, *tape.outputs}.difference(self.links, self.direction)
-        return any(abs(twin.numbers[j] - tape.numbers[j]) > 0 for j in still)
+        still = {*heard, *run.outputs}.difference(self.links, self.direction)
+        return any(abs(other.numbers[j] - run.numbers[j]) > 0 for j in still)
 
-    def _measure(self, tape: Tape, links: Links, step: float, is_twin: bool) -> Sample:
+    def _measure(self, run: Evaluation, links: Links, step: float, same_shape: bool) -> Sample:
         """Each node that moves rounds its result, and an output feels that through its gradient."""
-        errors = {i: tape.rounding(i) for i in links}
+        errors = {i: run.rounding(i) for i in links}
         for i, rate in self.direction.items():
-            missed = tape.numbers[i] - self.subject.point[i] - step * rate
+            missed = run.numbers[i] - self.subject.point[i] - step * rate
             errors[i] = abs(missed) + EPSILON * abs(step * rate)
-        if is_twin and step and self.has_opaque_op:
+        if same_shape and step and self.has_opaque_op:
             for i in links:
                 # An op that has not moved may have lost the step inside, as log(1 + tiny) does.
-                if reach.is_opaque(tape.ops[i]) and tape.numbers[i] == self.tape.numbers[i]:
-                    errors[i] += EPSILON * max(1.0, *map(abs, tape.arguments(i)))
+                if reach.is_opaque(run.ops[i]) and run.numbers[i] == self.run.numbers[i]:
+                    errors[i] += EPSILON * max(1.0, *map(abs, run.arguments(i)))
         noise = [
-            math.ulp(tape.numbers[y])
+            math.ulp(run.numbers[y])
             + finite_sum(
                 abs(grad) * errors[i] for i, grad in adjoints(links, y).items() if i in errors
             )
-            for y in tape.outputs
+            for y in run.outputs
         ]
-        return Sample(tape.results, noise, tape.numbers if is_twin else None)
+        return Sample(run.results, noise, run.numbers if same_shape else None)
 
 
-def _closed(tape: Tape, node: int) -> list[bool]:
-    return [slope is None for slope in tape.slopes[node]]
+def _closed(run: Evaluation, node: int) -> list[bool]:
+    return [slope is None for slope in run.slopes[node]]

@@ -11,7 +11,8 @@ from typing import Any
 
 import micrograd
 
-from ..engine import Value, constant
+from ..core.node import constant
+from ..engine import Value
 
 # One line of an expression, simplest first, since that is how failures shrink. Field 0 is always a
 # node, so that no line is left to Python's own float arithmetic.

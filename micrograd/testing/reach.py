@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from math import inf
 
-from ..op import Op
+from ..core.op import Op, Trait, names_with
 
 
 def _bend(x: float) -> tuple[float]:
@@ -54,9 +54,8 @@ _ROOM = {
 # These have a kink or a jump where their two inputs meet.
 _TIES = {"maximum", "minimum", "share", "less", "less_equal", "equal", "not_equal"}
 # Polynomials, and ops whose only hazard is a gate, which the caller watches.
-_UNLIMITED = {
-    "add", "subtract", "multiply", "negative", "identity", "one_minus_square", "dot", "total",
-    "where", "take", "chain", "any_of", "position", "detach", "peak",
+_UNLIMITED = names_with(Trait.POLYNOMIAL) | {
+    "one_minus_square", "where", "take", "chain", "any_of", "all_of", "position", "detach", "peak",
 }  # fmt: skip
 _KNOWN = {*_ROOM, *_TIES, *_UNLIMITED, "logsumexp"}
 

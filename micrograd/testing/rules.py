@@ -9,30 +9,30 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.op import Op, Trait
 from ..engine import Value
-from ..op import Op
-from ..primitives import Primitive
 from .differences import measure
 from .estimate import UNKNOWN, Estimate
+from .evaluation import Evaluation, adjoints, chain_rule
 from .line import Line
+from .reach import is_opaque
 from .subject import Subject
-from .tape import Tape, adjoints, chain_rule
 
 _MOST_WORK = 100_000  # links to measure, each weighted by its op's number of inputs
 
 
 class Rules:
-    """The measured slopes of the ops on a tape. Each is measured once, when first asked for."""
+    """The measured slopes of the ops on a run. Each is measured once, when first asked for."""
 
-    def __init__(self, tape: Tape) -> None:
-        self.tape = tape
+    def __init__(self, run: Evaluation) -> None:
+        self.run = run
         self._measured: dict[tuple[int, int], Estimate] = {}
 
     def measured(self, node: int, position: int) -> Estimate:
         """The slope of a node's op with respect to one input."""
         if (node, position) not in self._measured:
-            op, claim = self.tape.ops[node], self.tape.slopes[node][position] or 0.0
-            inputs = self.tape.arguments(node)
+            op, claim = self.run.ops[node], self.run.slopes[node][position] or 0.0
+            inputs = self.run.arguments(node)
             # A closure has no forward rule that could be run at another point.
             estimate = UNKNOWN if op.closure else _measure(op, inputs, position, claim)
             self._measured[node, position] = estimate
@@ -40,15 +40,15 @@ class Rules:
 
     def refutes(self, node: int, position: int) -> bool:
         """Whether the op's rule is wrong for that input."""
-        estimate, slope = self.measured(node, position), self.tape.slopes[node][position] or 0.0
+        estimate, slope = self.measured(node, position), self.run.slopes[node][position] or 0.0
         return math.isfinite(estimate.error) and not estimate.allows(Estimate(slope, 0.0))
 
     def chained(self, line: Line, output: int) -> Estimate:
         """The slope of an output by the chain rule, with measured slopes in place of the rules."""
-        root = self.tape.outputs[output]
+        root = self.run.outputs[output]
         felt = adjoints(line.links, root)
         links = {i: inputs for i, inputs in line.links.items() if i in felt}
-        if sum(len(links[i]) * len(self.tape.inputs[i]) for i in links) > _MOST_WORK:
+        if sum(len(links[i]) * len(self.run.inputs[i]) for i in links) > _MOST_WORK:
             return UNKNOWN
         measured = {i: [(k, j, self.measured(i, k).slope) for k, j, _ in links[i]] for i in links}
         errors = {(i, k): self.measured(i, k).error for i in links for k, _, _ in links[i]}
@@ -56,16 +56,16 @@ class Rules:
 
 
 def _measure(op: Op, inputs: Sequence[float], position: int, slope: float) -> Estimate:
-    def run(variables: Sequence[Value]) -> Any:
+    def one_op(variables: Sequence[Value]) -> Any:
         given: list[Any] = [*inputs[:position], *variables, *inputs[position + 1 :]]
-        if isinstance(op, Primitive):
+        if Trait.COMPOSITE in op.traits and is_opaque(op):
             try:
                 return op.forward(*given)  # on Values, it shows its own ops and their rounding
             except TypeError:
                 pass
         return op(*given)
 
-    subject = Subject(run, [inputs[position]], ["x"])
+    subject = Subject(one_op, [inputs[position]], ["x"])
     line = Line(subject, subject.record(subject.point)[0], {0: 1.0})
     estimate = measure(line, 0, Estimate(slope, 0.0), limit=math.inf).estimate
     is_flat = slope == estimate.slope == estimate.size == 0

@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ..extras import require
-from ..op import is_real
+from ..core.extras import require
+from ..core.reals import is_real
 from .check import check_gradients
 from .errors import GradientError, Undecided
 

@@ -6,8 +6,8 @@ import math
 from functools import cache
 from typing import TYPE_CHECKING
 
+from ..core.extras import require
 from ..engine import Value
-from ..extras import require
 from .programs import KINKED, SMOOTH, Expression, Network, Step, operand_count
 
 if TYPE_CHECKING:

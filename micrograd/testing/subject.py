@@ -1,4 +1,4 @@
-"""The function under check, seen as a map from a flat list of numbers to a tape."""
+"""The function under check, seen as a map from a flat list of numbers to a run."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import calls, graph, sweeps, trees
-from ..arithmetic import comparing_numbers
+from ..core import graph, notes, scope
+from ..core.clock import now
+from ..core.lists import dot
+from ..derivatives import sweeps, trees
 from ..engine import Value
-from ..functions import dot
 from .closures import preserved
-from .tape import Tape
+from .evaluation import Evaluation
 
 _MOST_PARTIALS = 8  # with more variables, a higher order follows one random mix of them
 
@@ -28,8 +29,8 @@ class Subject:
     weights: Sequence[Value] = ()  # if any, these are the variables, and they move in place
     order: int = 1
 
-    def record(self, point: Sequence[float]) -> tuple[Tape, list[str]]:
-        """The tape at `point`, and a name for each output."""
+    def record(self, point: Sequence[float]) -> tuple[Evaluation, list[str]]:
+        """The run at `point`, and a name for each output."""
         with preserved(self.weights):
             variables = self.weights or [Value(x) for x in point]
             for v, x in zip(self.weights, point, strict=False):
@@ -39,7 +40,7 @@ class Subject:
             names = _paths("f", form)
             for _ in range(self.order - 1):
                 outputs, names = self._differentiate(variables, outputs, names)
-            return Tape(variables, outputs), names
+            return Evaluation(variables, outputs), names
 
     def to_order(self, order: int) -> Subject:
         """The subject whose gradients are this one's derivatives of that order."""
@@ -55,11 +56,7 @@ class Subject:
     def _differentiate(
         self, variables: Sequence[Value], outputs: list[Value], names: list[str]
     ) -> tuple[list[Value], list[str]]:
-        moving, nodes = set(variables), []
-        for node in graph.walk(outputs):
-            if not moving.isdisjoint(graph.inputs(node)):
-                moving.add(node)
-                nodes.append(node)
+        nodes = graph.moved_by(variables, graph.walk(outputs))
         cache: sweeps.SlopeCache = {}
         rows = [sweeps.pull_values(nodes, [(y, 1.0)], variables, cache) for y in outputs]
         by = self.names
@@ -87,9 +84,8 @@ def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
     passed = {x for x in leaves if isinstance(x, Value)}
 
     def run(variables: Sequence[Value]) -> Any:
-        outside = comparing_numbers.set(True)  # as inside `grad`
         try:
-            result = f(*trees.unflatten(form, variables))
+            result = scope.current().run(f, *trees.unflatten(form, variables))  # as in `grad`
         except TypeError as error:
             if "integer" not in str(error):  # as range(n) and xs[i] say of a Value
                 raise
@@ -97,8 +93,6 @@ def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
                 f"{error}. Every number in the arguments becomes a Value, so keep counts and "
                 "indices out of them: check_gradients(lambda x: f(x, 3), 0.5)."
             ) from error
-        finally:
-            comparing_numbers.reset(outside)
         if passed and not passed.isdisjoint(_behind(result)):
             raise ValueError(
                 "The function reaches a Value that was passed to it through its closure, where "
@@ -136,7 +130,7 @@ def of_weights(f: Callable[..., Any], args: Sequence[Any], wrt: Any) -> Subject:
         names.setdefault(v, name)
 
     def run(_: Sequence[Value]) -> Any:
-        began = graph.now()
+        began = now()
         result = f(*args)
         older = [v for v in _behind(result) if graph.birth(v) < began]
         if any(x in names for v in older for x in graph.inputs(v)):
@@ -154,7 +148,7 @@ def of_weights(f: Callable[..., Any], args: Sequence[Any], wrt: Any) -> Subject:
 
 def _names_in_model(nodes: Sequence[Value], weights: Set[Value]) -> dict[Value, str]:
     """What the outermost modules behind the nodes call the weights."""
-    modules = {id(c.module): c.module for v in reversed(nodes) for c in calls.returned(v)}
+    modules = {id(c.module): c.module for v in reversed(nodes) for c in notes.returned(v)}
     owners: list[tuple[str, dict[Value, str]]] = []
     unnamed = set(weights)
     for module in modules.values():  # a module comes before those inside it

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from .. import calls, graph
+from ..core import graph
+from ..core.notes import returned
 from ..engine import Value
 from ..nonfinite import check_root
 from . import dot, style
@@ -41,8 +42,8 @@ def draw(root: Value, *, depth: int | None = None, rankdir: str = "LR") -> Pictu
 def _unfoldable_ops(root: Value) -> int:
     """With no modules each op needs a box, and counting them is far quicker than a snapshot."""
     check_root(root)
-    ops = [node for node in graph.walk([root]) if node._rule is not None]
-    return 0 if any(map(calls.returned, ops)) else len(ops)
+    ops = [node for node in graph.walk([root]) if graph.operation(node) is not None]
+    return 0 if any(map(returned, ops)) else len(ops)
 
 
 def _refusal(depth: int, levels: int, excess: str) -> ValueError:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .. import calls, graph
+from ..core import graph, notes
 from ..engine import Value
 from .text import readable
 
@@ -15,7 +15,7 @@ class Module:
     """What pictures need of a module, however often it was called."""
 
     def __init__(self, module: Any, parent: Module | None) -> None:
-        self.kind = readable(calls.describe(module).kind)
+        self.kind = readable(notes.describe(module).kind)
         self.lineage: tuple[Module, ...] = (*parent.lineage, self) if parent else (self,)
         # A copied graph has lost its modules, and so the names of its weights.
         self.departed = not hasattr(module, "named_parameters")
@@ -51,14 +51,14 @@ class CallTree:
         self._calls: dict[tuple[int, float], Call] = {}
         for node in reversed(nodes):
             call = self.made_in.get(node)
-            for module, began in calls.returned(node):
+            for module, began in notes.returned(node):
                 call = self.made_in[node] = self._enter(module, began, call)
                 call.outputs.append(node)
             if call:
                 self._claim_inputs(node, call)
 
     def _enter(self, module: object, began: float, parent: Call | None) -> Call:
-        identity = calls.describe(module).identity
+        identity = notes.describe(module).identity
         if (identity, began) not in self._calls:
             parent = _running_at(began, parent)
             if identity not in self.modules:
@@ -71,7 +71,7 @@ class CallTree:
     def _claim_inputs(self, node: Value, call: Call) -> None:
         began = call.lineage[0].began
         for v in graph.inputs(node):
-            if v._born > began and (around := _running_at(v._born, call)):
+            if graph.birth(v) > began and (around := _running_at(graph.birth(v), call)):
                 known = self.made_in.get(v)
                 if known is None or known.began < around.began:
                     self.made_in[v] = around

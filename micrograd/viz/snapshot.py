@@ -10,9 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isclose, isfinite
 
-from .. import graph, ops
+from ..core import graph, lists
+from ..core.karpathy import has_slopes, known_slopes
+from ..derivatives import sweeps
 from ..engine import Value
-from ..nonfinite import check_root, diagnose, has_slopes
+from ..nonfinite import check_root, diagnose
 from .modules import Call, CallTree, Module, as_python
 from .text import INFIX, applied, constant, number, readable
 
@@ -38,6 +40,9 @@ class Node:
     other_passes: str = ""  # how its stored grad differs from `grad`
     opaque: bool = False  # made by hand with no _backward, so its slopes are unknown
     faulty: bool = False  # where a nan or inf began
+
+    def links(self) -> list[tuple[int, int, float]]:
+        return [(k, self.inputs[k].index, s) for k, s in enumerate(self.slopes) if s is not None]
 
     def flow(self, position: int) -> float | None:
         """What passes back to an input: incoming gradient × local derivative, or nothing."""
@@ -80,10 +85,10 @@ class Snapshot:
         self._made_in = tree.made_in
         self._fed: dict[tuple[Call, int, float], Node] = {}
         for value in values:
-            if value._rule is not None:
+            if graph.operation(value) is not None:
                 self._add_op(value)
         self.root = self.of.get(root) or self._add_leaf(root, root.data)
-        self._run_backward()
+        self._add_gradients()
         finite = all(isfinite(node.value) and isfinite(node.grad or 0.0) for node in self.nodes)
         self.fault = None if finite else diagnose(root)
         if self.fault:
@@ -96,8 +101,8 @@ class Snapshot:
             self.of[value] = node
             if value.label:
                 node.name = readable(value.label).strip()
-            if _differ(value._data, node.value):
-                node.changed = f"data is now {number(value._data)}"
+            if _differ(value.data, node.value):
+                node.changed = f"data is now {number(value.data)}"
         return node
 
     def _add_leaf(self, value: Value, held: float) -> Node:
@@ -108,7 +113,7 @@ class Snapshot:
         return self._add(node)
 
     def _add_op(self, value: Value) -> None:
-        call, is_dot = self._made_in.get(value), value._rule is ops.weighted_sum
+        call, is_dot = self._made_in.get(value), graph.operation(value) is lists.weighted_sum
         if is_dot and call:
             self._add_neuron_leaves(value, call)
         inputs = []
@@ -121,7 +126,7 @@ class Snapshot:
         op = SYMBOLS.get(symbol) or readable(symbol, 24).strip() or "op"
         node = Node(value, "op", op, graph.result(value), call, inputs)
         node.opaque = not has_slopes(value)
-        node.slopes = [None] * len(inputs) if node.opaque else graph.slopes(value)
+        node.slopes = known_slopes(value)
         if is_dot and self._split_dots and 1 < len(inputs) <= 2 * SMALL_DOT + 1:
             self._split(node)
         self._add(node)
@@ -131,9 +136,9 @@ class Snapshot:
         values, held = graph.inputs(dot), graph.arguments(dot)
         terms = len(values) // 2
         for i, v in enumerate(values):
-            if v in self.of or v._rule is not None:
+            if v in self.of or graph.operation(v) is not None:
                 continue
-            if i > terms and graph.is_constant(v) and values[i - terms]._rule is None:
+            if i > terms and graph.is_constant(v) and not graph.inputs(values[i - terms]):
                 # Each neuron of a layer may have wrapped the same plain number for itself.
                 key = (call.parent or call, i, held[i])
                 if key not in self._fed:
@@ -162,17 +167,16 @@ class Snapshot:
                 self._add(product)
             dot.op, dot.inputs, dot.slopes = "+", parts, [1.0] * len(parts)
 
-    def _run_backward(self) -> None:
-        self.root.grad = 1.0
-        for node in reversed(self.nodes):
-            grad, value = node.grad, node.source
-            for source, slope in zip(node.inputs, node.slopes, strict=True):
-                if grad is not None and slope is not None:
-                    source.grad = (source.grad or 0.0) + grad * slope
+    def _add_gradients(self) -> None:
+        links = {node.index: node.links() for node in self.nodes}
+        grads = sweeps.propagate(links, {self.root.index: 1.0}, -1)
+        for node in self.nodes:
+            node.grad = grad = grads.get(node.index)
+            value = node.source
             if value is None or node.inputs or graph.is_constant(value):
                 continue
-            if value._grad and _differ(value._grad, grad or 0.0, tolerance=1e-6):
-                node.other_passes = f".grad holds {number(value._grad)}"
+            if value.grad and _differ(value.grad, grad or 0.0, tolerance=1e-6):
+                node.other_passes = f".grad holds {number(value.grad)}"
 
 
 def _differ(a: float, b: float, tolerance: float = 0.0) -> bool:

@@ -10,7 +10,8 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from .. import graph, ops
+from .. import ops
+from ..core import graph
 from ..engine import Value
 from . import formula as f
 from .formula import Formula
@@ -60,19 +61,17 @@ class Names:
 
     def definition(self, node: Node) -> Formula:
         """How an op's result is computed from its inputs."""
-        assert node.source is not None and node.source._rule
         operands = [self.refer(v) for v in node.inputs[: 2 * SHOWN_TERMS]]
         if len(operands) < len(node.inputs) or (len(operands) > 2 and UNNAMED in operands):
             return f.call(node.op, [UNNAMED])
-        return _written(node.source._rule.name, node.op, operands)
+        return _written(_op_of(node).name, node.op, operands)
 
     def _is_named(self, node: Node) -> bool:
         return bool(not node.inputs or node.name or node in self.given or self._has_line(node))
 
     def slope(self, node: Node, position: int) -> tuple[float, Formula]:
         """d(node)/d(its input at `position`), as a plain number times a formula."""
-        assert node.source is not None and node.source._rule
-        rule = node.source._rule
+        rule = _op_of(node)
         stand_ins = [v.value if v.kind == "constant" else Value(v.value) for v in node.inputs]
         out = Value(node.value)
         meant = dict(zip([*stand_ins, out], [*node.inputs, node], strict=True))
@@ -84,22 +83,28 @@ class Names:
             return 1.0, f.derivative(self.name(node), self.name(node.inputs[position]))
         if not isinstance(slope, Value):
             return float(slope), ONE
-        if slope._rule is ops.multiply:
+        if graph.operation(slope) is ops.multiply:
             first, second = graph.inputs(slope)
             if graph.is_constant(first) and first.data:
                 return first.data, self._write(second, meant, node)
         return 1.0, self._write(slope, meant, node)
 
     def _write(self, value: Value, meant: dict[Value | float, Node], of: Node) -> Formula:
-        if value._rule is None:
+        if (op := graph.operation(value)) is None:
             return self.refer(meant[value]) if value in meant else f.numeral(value.data, constant)
         # These two are ops only to keep their digits. Textbooks write them with the result.
-        if value._rule is ops.sigmoid_slope and of.op == "sigmoid":
+        if op is ops.sigmoid_slope and of.op == "sigmoid":
             return f.multiply([self.refer(of), f.subtract(ONE, self.refer(of))])
-        if value._rule is ops.tanh_slope and of.op == "tanh":
+        if op is ops.tanh_slope and of.op == "tanh":
             return f.subtract(ONE, f.power(self.refer(of), f.numeral(2)))
         operands = [self._write(v, meant, of) for v in _operands(value)]
-        return _written(value._rule.name, value._op, operands)
+        return _written(op.name, value._op, operands)
+
+
+def _op_of(node: Node) -> ops.Op:
+    op = None if node.source is None else graph.operation(node.source)
+    assert op
+    return op
 
 
 def is_activation(node: Node) -> bool:
@@ -109,7 +114,7 @@ def is_activation(node: Node) -> bool:
 def _operands(value: Value) -> Sequence[Value]:
     """Its inputs, or for a `where`, only the branch that was picked."""
     inputs = graph.inputs(value)
-    return [inputs[1 if inputs[0].data else 2]] if value._rule is ops.select else inputs
+    return [inputs[1 if inputs[0].data else 2]] if graph.operation(value) is ops.select else inputs
 
 
 def _is_small(slope: Value) -> bool:

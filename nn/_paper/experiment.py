@@ -65,6 +65,7 @@ class Training(Experiment):
     targets: Rows
     sweep_limit: int
     batch_size: int | None = None  # None accumulates over the sweep; 1 updates after each case
+    loss: Callable[[Any, Any], Any] = staticmethod(nn.squared_error)
     tolerance = 0.5  # a case is right if every output is closer than this to its target
 
     def __init__(self, seed: int) -> None:
@@ -91,9 +92,6 @@ class Training(Experiment):
             progress=False,
             compiled=CAN_COMPILE,
         ).loss
-
-    def loss(self, output: Any, target: Any) -> Any:
-        return nn.squared_error(output, target)
 
     def after_sweep(self, costs: Sequence[float]) -> bool:
         """Whether to stop, given the cost of each sweep so far."""

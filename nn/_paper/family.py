@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import statistics
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from micrograd import nn, sigmoid
@@ -38,6 +39,7 @@ class Family(Training):
     title = "Family trees (Figs 2-4): learn 100 questions of kinship, and answer 4 unseen ones"
     sweep_limit = 3000
     init_range, lr, weight_decay = 1.0, 0.07, 0.0002
+    loss = staticmethod(partial(nn.squared_error, margin=0.2))
     remark = "The settings are ours. The paper's own do not learn for us: run family-literal."
 
     def __init__(self, seed: int) -> None:
@@ -53,9 +55,6 @@ class Family(Training):
         targets = [_marks(PEOPLE, answers) for _, answers in cases]
         self.inputs, self.targets = inputs[HELD_OUT:], targets[HELD_OUT:]
         self.unseen = inputs[:HELD_OUT], targets[:HELD_OUT]
-
-    def loss(self, output: Any, target: Any) -> Any:
-        return nn.squared_error(output, target, margin=0.2)
 
     def after_sweep(self, costs: Sequence[float]) -> bool:
         if len(costs) == WARM_UP:

@@ -10,7 +10,7 @@ from pathlib import Path
 from graphviz import ExecutableNotFound
 
 from micrograd import Value, draw
-from micrograd.extras import require
+from micrograd.core.extras import require
 
 from .experiment import Experiment
 

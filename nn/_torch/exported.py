@@ -7,14 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from micrograd import Value, trees
-from micrograd.compiler import columns
-from micrograd.compiler.trace import capture
-from micrograd.op import Op
-from micrograd.tracing import tracing
+from micrograd import Value
+from micrograd.compiler import arguments
+from micrograd.derivatives import trees
 
 from .._module import Module
-from .._purity import check_leaves, watching
+from .._training.purity import check_leaves, is_ours, trace_model
 from .plan import Plan
 
 
@@ -27,23 +25,21 @@ class Exported(torch.nn.Module):
         super().__init__()
         example = example_x.tolist() if isinstance(example_x, Tensor) else example_x
         numbers, form = trees.flatten(example, "example_x")
-        variables = [Value(getattr(x, "data", x)) for x in numbers]
-        with watching("Take that out of the model", model=model), tracing() as traced:
-            output = model(trees.unflatten(form, variables))
-        results, self.output_form = trees.flatten(output, "The model's output")
-        if not (numbers and results):
+        example = trees.unflatten(form, [x.data if isinstance(x, Value) else x for x in numbers])
+        f = (lambda x: model(x)) if is_ours(model) else model
+        traced = trace_model(model, f, [example], differentiable=True)
+        self.output_form = traced.result_form
+        if not (numbers and trees.size(self.output_form)):
             raise ValueError("to_torch needs at least one number in example_x and in the output")
-        kept: dict[Op, str] = {}
-        captured = capture(traced, variables, results, kept)
-        check_leaves(captured.outside)
+        check_leaves(traced.outside)
         named = dict(model.named_parameters())
-        self.plan = Plan(captured, list(named.values()), kept)
+        self.plan = Plan(traced, list(named.values()))
         self.first_weights = {name: weight.data for name, weight in named.items()}
 
-        shape = columns.shape_of(form)
+        shape = arguments.shape_of(form)
         self.case_shape = (len(numbers),) if shape is None else shape
         is_array = self.output_form is None or self.output_form[0] in (list, trees.ARRAY)
-        self.output_shape = columns.shape_of(self.output_form) if is_array else None
+        self.output_shape = arguments.shape_of(self.output_form) if is_array else None
         # Follows .float(), so that inputs can be converted even if there are no weights.
         self.register_buffer("like", torch.zeros(1, dtype=torch.float64))
 
@@ -63,8 +59,8 @@ class Exported(torch.nn.Module):
             x = x.flatten(1) if x.ndim > 2 else x[:, None]
         rows, shape = self.plan.forward(x.to(self.like.dtype)), self.output_shape
         if shape is None:  # a tuple, dict or ragged list, of tensors
-            parts = rows.split(columns.widths(self.output_form), 1)  # type: ignore[no-untyped-call]
-            return columns.from_rows(self.output_form, iter(parts))
+            parts = rows.split(arguments.widths(self.output_form), 1)  # type: ignore[no-untyped-call]
+            return arguments.from_rows(self.output_form, iter(parts))
         return rows if len(shape) == 1 else rows.reshape(x.shape[0], *shape)
 
     def copy_to(self, model: Module) -> None:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from micrograd.compiler.flat import Graph, Nodes, halves
-from micrograd.compiler.schedule import Map, Product, Schedule
+from micrograd.compiler.plan.schedule import Map, Product, Schedule
+from micrograd.tracing.flat import Graph, Nodes, halves
 
 NodeArray = NDArray[np.int64]
 

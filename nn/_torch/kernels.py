@@ -8,7 +8,7 @@ from math import nan
 import torch
 from torch import Tensor
 
-from micrograd import floats
+from micrograd.core import floats
 
 Kernel = Callable[..., Tensor]
 
@@ -69,6 +69,7 @@ KERNELS: dict[str, Kernel] = {
     "less_equal": _comparison(torch.le),
     "equal": _comparison(torch.eq),
     "not_equal": _comparison(torch.ne),
+    "all_of": _comparison(torch.logical_and),
     "where": lambda condition, a, b: torch.where(condition != 0, a, b),
     "peak": lambda xs: xs.amax(-1),
     "position": _position,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from micrograd import Value
-from micrograd.compiler.simplify import simplify
-from micrograd.compiler.trace import Captured, capture
-from micrograd.op import TABLE, Op
-from micrograd.tracing import tracing
+from micrograd.compiler.plan.simplify import simplify
+from micrograd.core.op import TABLE, Op
+from micrograd.tracing.capture import Traced, trace
 
 from .gates import Gates
 from .groups import Group, find_groups
@@ -23,20 +22,15 @@ from .storage import INPUT, Storage
 
 
 class Plan(torch.nn.Module):
-    """Computes a captured graph. `kept` is what `capture` filled in, if gradients are wanted.
+    """Computes a traced graph. With `weights`, it must be differentiable.
 
     Of the Values that the graph closes over, those in `weights` become parameters, provided that a
     gradient can reach them: DistributedDataParallel waits for the gradient of every parameter.
     """
 
-    def __init__(
-        self,
-        captured: Captured,
-        weights: Sequence[Value] = (),
-        kept: Mapping[Op, str] | None = None,
-    ) -> None:
+    def __init__(self, traced: Traced, weights: Sequence[Value] | None = None) -> None:
         super().__init__()
-        graph, outside, checked = captured
+        graph, outside, checked, *_ = traced
         outputs = graph.outputs[: -1 if checked else None]
         # An index is checked as it is computed, so it must be computed even if nothing uses it.
         graph.outputs = outputs + [n for n in graph.order if graph.ops[n] == "position"]
@@ -44,13 +38,12 @@ class Plan(torch.nn.Module):
         width = len(graph.inputs) - len(outside)
         inputs, leaves = graph.inputs[:width], dict(zip(graph.inputs[width:], outside, strict=True))
         groups = list(find_groups(graph, inputs))
-        table = {**TABLE, **{name: op for op, name in (kept or {}).items()}}
-        gates = Gates(graph, [] if kept is None else outputs, table)
+        gates = Gates(graph, [] if weights is None else outputs)
         self.has_shadows = any(gates.may_leak(group.nodes) for group in groups)
 
         storage = Storage(len(graph.ops), graph.numbers | {n: v.data for n, v in leaves.items()})
         storage.place(INPUT, np.array(inputs, dtype=np.int64), per_case=True)
-        number = {weight: i for i, weight in enumerate(weights)}
+        number = {weight: i for i, weight in enumerate(weights or ())}
         trained = [n for n, v in leaves.items() if v in number and n in gates.possible]
         wanted = [
             a for group in groups if gates.pass_gradients(group.nodes) for a in group.operands
@@ -81,7 +74,7 @@ class Plan(torch.nn.Module):
         if by_rule or (masked and op != "dot"):
             args = np.array([graph.args[n] for n in nodes])
             reads = [storage.read(args)]
-            step = RuleStep(*_rules(gates.table[op], args.shape[1]), name, op, reads, certain)
+            step = RuleStep(*_rules(graph.op(nodes[0]), args.shape[1]), name, op, reads, certain)
         else:
             reads = [storage.read(operand) for operand in operands]
             if masked:
@@ -112,11 +105,4 @@ def _rules(op: Op, count: int) -> tuple[Plan, Plan]:
         gates = op.gates(*point[:-1]) if op.gates else [slope is not None for slope in slopes]
         return [x if isinstance(x, Value) else float(x or 0) for x in (*slopes, *gates)]
 
-    return _plan_of(formula, count), _plan_of(rule, count + 1)
-
-
-def _plan_of(f: Callable[..., list[Any]], count: int) -> Plan:
-    variables = [Value(0.0) for _ in range(count)]
-    with tracing() as traced:
-        results = f(*variables)
-    return Plan(capture(traced, variables, results))
+    return Plan(trace(formula, [0.0] * count)), Plan(trace(rule, [0.0] * (count + 1)))

@@ -13,10 +13,11 @@ from numpy.testing import assert_allclose
 
 import micrograd as m
 from micrograd import Value, compile, grad, hessian, jacobian, nn, value_and_grad, where
-from micrograd.compiler import layout, maths, trace
-from micrograd.op import TABLE
+from micrograd.compiler.codegen import maths
+from micrograd.compiler.plan import layout
+from micrograd.core.op import TABLE, Trait, names_with
+from micrograd.derivatives.trees import flatten
 from micrograd.testing import strategies
-from micrograd.trees import flatten
 
 pytestmark = pytest.mark.usefixtures("cpu")
 
@@ -64,7 +65,7 @@ def check_everywhere(f, points):
 
 
 def test_every_op_of_the_table_has_code_or_is_rewritten():
-    rewritten = {op.name for op in trace._COMPOSITE} | {"detach", "total", "any_of"}
+    rewritten = names_with(Trait.COMPOSITE) | {"detach", "total", "any_of"}
     assert set(TABLE) == set(maths.CODE) | rewritten
 
 

@@ -18,8 +18,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import micrograd as m
-from micrograd import TraceError, Value, compile, grad, nn, take, tracing, value_and_grad, where
-from micrograd.compiler import native
+from micrograd import TraceError, Value, compile, grad, nn, take, value_and_grad, where
+from micrograd.compiler.runtime import native
+from micrograd.tracing import guards
 
 Pair = namedtuple("Pair", "a b")
 
@@ -172,7 +173,7 @@ def test_a_value_made_in_the_function_is_a_constant_unless_it_is_kept():
     program = compile(f, 1.0)
     kept[0].data = 3.0
     assert program(2.0) == 7.0
-    assert program._code.outside == kept
+    assert program._code.outside == kept[:1]
 
 
 def test_other_threads_stay_eager_during_a_trace():
@@ -295,7 +296,7 @@ def test_a_graph_past_the_limit_is_refused_while_it_grows(monkeypatch):
 
     with pytest.raises(TraceError, match="2,000,000 nodes"):
         compile(lambda a: a, np.empty(10**7))
-    monkeypatch.setattr(tracing, "MOST_NODES", 1000)
+    monkeypatch.setattr(guards, "MOST_NODES", 1000)
     with pytest.raises(TraceError, match="1,000 nodes"):
         compile(endless, 1.0)
 

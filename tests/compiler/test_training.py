@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 import micrograd as m
 from micrograd import TraceError, Value, nn
-from micrograd.compiler import crew, descent
-from micrograd.compiler.schedule import Product
+from micrograd.compiler.plan.schedule import Product
+from micrograd.compiler.runtime import crew, descent
 
 SGD = functools.partial(nn.SGD, lr=0.05, momentum=0.9, weight_decay=1e-3)
 PLAIN = functools.partial(nn.SGD, lr=0.05)
@@ -200,8 +200,8 @@ def counting(self, y):
         (lambda self, y: self.log.append(y) or y, "attribute model.log"),
         (lambda self, y: y * (random.random() < 0.5), "from random"),
         (lambda self, y: y * np.random.rand(), "from numpy.random"),
-        (lambda self, y: y * self.rng.random(), "model.rng"),
-        (lambda self, y: y * self.generator.random(), "model.generator"),
+        (lambda self, y: y * (self.rng.random() < 2), "from random"),
+        (lambda self, y: y * (self.generator.random() < 2), "from numpy.random"),
         (lambda self, y: y * self.doubled, "computed before"),
     ],
 )
@@ -288,9 +288,9 @@ def test_random_numbers_from_a_global_or_a_closure_are_refused():
         def __call__(self, x):
             return next(dropout(self.w * x) for _ in range(1))
 
-    with pytest.raises(TraceError, match=r"random numbers from .*DICE"):
+    with pytest.raises(TraceError, match=r"random numbers from numpy\.random"):
         train(Dropping(), [1.0], [1.0], compiled=True)
-    with pytest.raises(TraceError, match=r"random numbers from loss\.local"):
+    with pytest.raises(TraceError, match=r"random numbers from random"):
         train(nn.Neuron(1), [1.0], [1.0], loss=lambda y, d: y * local.random(), compiled=True)
 
 
@@ -367,15 +367,12 @@ def test_by_default_what_cannot_be_traced_or_would_not_pay_runs_eagerly():
     assert not train(table, np.ones((2000, 10), int), np.ones(2000), PLAIN, epochs=1).compiled
 
 
-def test_a_callback_that_changes_nothing_causes_no_second_trace():
-    traces = []
-
-    def loss(y, d):
-        traces.append(1)
-        return (y - d) ** 2
-
-    train(ByHand(), *data(5, 12), loss=loss, epochs=5, callback=lambda h: None, compiled=True)
-    assert len(traces) == 1
+@pytest.mark.parametrize("model", [ByHand(), ByHand().inner])
+def test_a_callback_that_changes_nothing_causes_no_second_compile(model, monkeypatch):
+    built, build = [], descent.Descent.__init__
+    monkeypatch.setattr(descent.Descent, "__init__", lambda *args: built.append(build(*args)))
+    train(model, *data(5, 12), epochs=5, callback=lambda h: None, compiled=True)
+    assert len(built) == 1
 
 
 def test_divergence_in_a_large_batch_names_the_row():

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import nn
-from micrograd import Value, graph, plain, relu, sigmoid, tanh
+from micrograd import Value, plain, relu, sigmoid, tanh
+from micrograd.core import graph
 
 
 def numbers(model):

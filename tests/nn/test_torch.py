@@ -18,8 +18,10 @@ from hypothesis import strategies as st
 
 import micrograd as mg
 import nn
-from micrograd import Value, dot, maximum, ops, primitive, take, trees, where
-from micrograd.op import TABLE
+from micrograd import Value, dot, maximum, primitive, take, where
+from micrograd.core import lists
+from micrograd.core.op import TABLE
+from micrograd.derivatives import trees
 
 if os.environ.get("MICROGRAD_FULL_TESTS") != "1":
     pytest.importorskip("torch", reason="to_torch needs torch")
@@ -194,7 +196,7 @@ def test_constant_powers(exponent):
 
 def test_ops_with_any_number_of_inputs():
     def f(w, x):
-        return [mg.total(x), mg.logsumexp(x), ops.peak(*x), where((x[0] > 0) | (x[1] > 0), *w)]
+        return [mg.total(x), mg.logsumexp(x), lists.peak(*x), where((x[0] > 0) | (x[1] > 0), *w)]
 
     assert_agree(Custom(f, 2), [*rows(6, 3), [1.0, 1.0, 1.0]])
 

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from micrograd.op import TABLE, Op
+from micrograd.core.op import TABLE, Op
 from micrograd.testing import GradientError, check_gradients, reach
 
 NUMBERS = (0.3, 0.7, 0.4)  # inside every op's domain

@@ -10,7 +10,8 @@ from hypothesis import find, given, settings
 from hypothesis import strategies as st
 
 import micrograd as mg
-from micrograd import Value, graph, primitive
+from micrograd import Value, primitive
+from micrograd.core import graph
 from micrograd.testing import (
     GradientError,
     Undecided,
@@ -97,7 +98,7 @@ def test_numbers_stay_in_range(v, x):
 
 def test_expressions_use_every_function():
     source = " ".join(SMOOTH + KINKED)
-    homes = {"micrograd.op", "micrograd.ops", "micrograd.functions"}
+    homes = {"micrograd.core.op", "micrograd.ops", "micrograd.core.lists"}
     functions = {name for name, f in vars(mg).items() if getattr(f, "__module__", "") in homes}
     assert {"exp", "where", "take"} <= functions <= set(re.findall(r"\w+", source))
 

@@ -6,7 +6,8 @@ import graphviz
 import pytest
 
 import nn
-from micrograd import Value, dot, draw, explore, grad, graph, tanh, total, where
+from micrograd import Value, dot, draw, explore, grad, tanh, total, where
+from micrograd.core import graph
 from micrograd.viz import style
 
 

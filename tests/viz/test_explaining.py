@@ -4,7 +4,8 @@ import re
 import pytest
 
 import micrograd
-from micrograd import Value, explain, graph, primitive
+from micrograd import Value, explain, primitive
+from micrograd.core import graph
 
 
 def equations(explanation):

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 import nn
-from micrograd import Value, explore, graph
+from micrograd import Value, explore
+from micrograd.core import graph
 
 QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
 

@@ -1,0 +1,146 @@
+"""Check a program's arguments and turn them into float64 arrays; turn its results back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..derivatives import trees
+
+Array = NDArray[np.float64]
+
+
+def matching(argument: Any, form: trees.Form, number: int | str) -> Any:
+    """The numbers in an argument, which must have the example's shape."""
+    if form and form[0] == trees.ARRAY and type(argument) in (np.ndarray, list):
+        with suppress(ValueError):  # ragged: the slow way says where
+            array = np.asarray(argument)
+            if array.dtype.kind in "biuf" and array.shape == form[1]:
+                return array.ravel()
+    what = number if isinstance(number, str) else f"Argument {number}"
+    leaves, given = trees.numbers(argument, what)
+    if not trees.same_shape(given, form):
+        raise ValueError(
+            f"{what} is {trees.describe(given)}, but the program was compiled for "
+            f"{trees.describe(form)}. Compile it again for the new shape, or use map for many rows."
+        )
+    return trees.reorder(leaves, given, form)
+
+
+def builder(form: trees.Form) -> Callable[[Array], Any]:
+    """A function that arranges a flat array of results in that form."""
+
+    def part(form: trees.Form, start: int) -> Callable[[Array], Any]:
+        stop = start + trees.size(form)
+        if form is None:
+            return lambda flat: flat.item(start)
+        if form[0] == trees.ARRAY:
+            return lambda flat: flat[start:stop].reshape(form[1])
+        if form[0] is not tuple or len(form[1]) > 8:
+            return lambda flat: trees.unflatten(form, flat[start:stop].tolist())
+        starts = np.cumsum([start, *map(trees.size, form[1])]).tolist()
+        parts = list(map(part, form[1], starts))
+        return lambda flat: tuple([build(flat) for build in parts])
+
+    return part(form, 0)
+
+
+def shape_of(form: trees.Form) -> tuple[int, ...] | None:
+    """The shape of the array that could stand for the form, if one could."""
+    if form is None or form[0] == trees.ARRAY:
+        return form[1] if form else ()
+    shapes = set(map(shape_of, set(form[1]))) if form[0] is not dict else {None}
+    if len(shapes) > 1 or None in shapes:
+        return None
+    return (len(form[1]), *(shapes.pop() or () if shapes else ()))
+
+
+def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
+    """An argument of `map` as arrays with a row per call: one, or one for each item of a dict."""
+    shape = shape_of(form)
+    if _is_tuple_of_columns(argument, form):
+        pairs = enumerate(zip(argument, form[1], strict=True))
+        return [a for i, (column, part) in pairs for a in by_rows(column, part, f"{what}[{i}]")]
+    if form and form[0] is dict and hasattr(argument, "keys"):  # a dict or a data frame
+        if set(argument.keys()) != dict(form[1]).keys():
+            raise ValueError(
+                f"{what} has the keys {list(argument)}, but the program was compiled for "
+                f"{trees.describe(form)}"
+            )
+        return [
+            a for key, part in form[1] for a in by_rows(argument[key], part, f"{what}[{key!r}]")
+        ]
+    if (
+        isinstance(argument, (str, dict, set))
+        or not hasattr(argument, "__len__")
+        or getattr(argument, "ndim", 1) == 0
+    ):
+        raise TypeError(
+            f"{what} of map must have a row per call, but is {argument!r:.40}. If it is the same "
+            "for all calls, name it in shared=..."
+        )
+    try:
+        array = np.asarray(argument) if shape is not None else None
+    except ValueError:  # ragged: going row by row, below, names the row
+        array = None
+    if isinstance(argument, np.ma.MaskedArray) and np.ma.is_masked(argument):
+        raise ValueError(f"{what} has masked items. Fill them in or leave their rows out.")
+    if array is not None and array.dtype.kind in "biuf" and len(array):
+        if array.shape[1:] != shape:
+            raise ValueError(
+                f"{what} has shape {array.shape}, but the program was compiled for "
+                f"{trees.describe(form)}, so map needs shape {(len(array), *shape)}. "  # type: ignore[misc]
+                "If it is the same for all calls, name it in shared=..."
+            )
+        flat = np.require(array, np.float64, ["C", "A"]).reshape(len(array), -1)
+    else:
+        listed = argument if array is None or isinstance(argument, list) else array
+        rows = [matching(row, form, f"{what}, row {i}") for i, row in enumerate(listed)]
+        flat = np.array(rows, dtype=np.float64).reshape(len(rows), trees.size(form))
+    cuts = np.cumsum(_dict_widths(form))[:-1]
+    return (
+        [np.ascontiguousarray(part) for part in np.split(flat, cuts, axis=1)]
+        if len(cuts)
+        else [flat]
+    )
+
+
+def _is_tuple_of_columns(argument: Any, form: trees.Form) -> bool:
+    """Whether it is a named tuple, or a tuple of arrays, such as `map` itself returns."""
+    if not (form and isinstance(argument, tuple) and form[0] not in (list, dict, trees.ARRAY)):
+        return False
+    is_columns = hasattr(argument, "_fields") or all(isinstance(x, np.ndarray) for x in argument)
+    return is_columns and len(argument) == len(form[1]) > 0
+
+
+def _dict_widths(form: trees.Form) -> list[int]:
+    if form and form[0] is dict:
+        return [width for _, part in form[1] for width in _dict_widths(part)]
+    return [trees.size(form)]
+
+
+def _parts(form: trees.Form) -> list[trees.Form] | None:
+    """In the results of `map`, lists and arrays gain an axis. Tuples and dicts keep their parts."""
+    if form is None or (form[0] in (list, trees.ARRAY) and shape_of(form) is not None):
+        return None
+    return [part for _, part in form[1]] if form[0] is dict else list(form[1])
+
+
+def widths(form: trees.Form) -> list[int]:
+    """How many columns each array in the results of `map` has."""
+    parts = _parts(form)
+    return [trees.size(form)] if parts is None else [w for part in parts for w in widths(part)]
+
+
+def from_rows(form: trees.Form, arrays: Iterator[Array]) -> Any:
+    """The results of `map`, in their form."""
+    parts = _parts(form)
+    if parts is None:
+        array = next(arrays)
+        return array.reshape(len(array), *shape_of(form))  # type: ignore[misc]
+    shallow = [(key, None) for key, _ in form[1]] if form[0] is dict else [None] * len(parts)
+    return trees.unflatten((form[0], shallow), [from_rows(part, arrays) for part in parts])

@@ -1,0 +1,6 @@
+"""From a flat graph to a tape of kernel calls.
+
+simplify.py    recover sums of products, and drop the gates that cannot matter
+schedule.py    group alike nodes into steps: maps, sums, matrix products, runs (with chains.py)
+layout.py      give each node an address, and fill the tape (with memory.py and products.py)
+"""

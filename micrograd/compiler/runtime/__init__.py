@@ -1,0 +1,6 @@
+"""Build native code (native.py) and run it, on threads where that pays (crew.py).
+
+single.py     one call
+mapping.py    a call for each row
+descent.py    whole epochs of gradient descent
+"""

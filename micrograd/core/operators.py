@@ -1,0 +1,177 @@
+"""What makes a Value feel like a number: operators, methods and comparisons. Each names an op."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from .. import ops
+from . import corners, switches
+from .clock import now
+from .copying import Copyable
+from .karpathy import Handmade
+from .node import adopt, apply, apply_to_one, constant, spelled_out, with_plain
+from .op import Op
+from .reals import Node, is_real
+from .scope import active, trace_of, traces
+
+if TYPE_CHECKING:
+    from ..engine import Value
+
+
+def _unary(op: Op) -> Callable[[Any], Value]:
+    def method(self: Value) -> Value:
+        return apply_to_one(op, self)
+
+    method.__name__, method.__doc__ = op.name, f"{op.name}(self), as a new Value."
+    return method
+
+
+def _binary(op: Op) -> Callable[[Any, Value | float], Value]:
+    def method(self: Value, other: Any) -> Any:
+        if isinstance(other, Node) or type(other) is float or type(other) is int:
+            return apply(op, (self, other))
+        return op.as_operator(self, other)
+
+    return method
+
+
+def _reflected(op: Op) -> Callable[[Any, float], Value]:
+    def method(self: Value, other: Any) -> Any:
+        if type(other) is float or type(other) is int:
+            if op.is_pair:
+                return spelled_out[op.name](constant(other), self)
+            return apply(op, (other, self))
+        return op.as_operator(other, self)
+
+    return method
+
+
+def _comparison(op: Op, test: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    swapped, by_identity = test in (operator.gt, operator.ge), test in (operator.eq, operator.ne)
+
+    def method(self: Value, other: Any) -> Any:
+        if not isinstance(other, Node):
+            if not is_real(other):
+                return NotImplemented
+            other = constant(other)
+        elif by_identity and not active.get() and not (traces and trace_of(self, other)):
+            return test(id(self), id(other))  # because people keep nodes in lists
+        if scope := (traces and trace_of(self, other)) or active.get():
+            return scope.compare(op, other, self) if swapped else scope.compare(op, self, other)
+        return test(self._number, other._number)
+
+    return method
+
+
+def _refused(what: str, fix: str) -> Callable[..., NoReturn]:
+    def method(self: Value, *_: object) -> NoReturn:
+        if traces and (trace := trace_of(self)):
+            trace.read(self, "number")
+        raise TypeError(f"{what} would drop the gradient of a Value. {fix}")
+
+    return method
+
+
+def _new_leaf(kind: type, *_: object, **__: object) -> Any:
+    leaf: Any = object.__new__(kind)
+    leaf._number, leaf._gradient, leaf._operation, leaf._born = 0.0, 0.0, None, now()
+    return leaf
+
+
+class NumberLike(Node, Handmade, Copyable):
+    """All of a Value that engine.py does not show."""
+
+    __slots__ = ("__dict__", "__weakref__", "_notes")  # users may add attributes; see notes.py
+    _number: float
+    _gradient: float
+    _with_plain = with_plain
+    label = ""
+
+    def __init_subclass__(cls) -> None:
+        if NumberLike in cls.__bases__:
+            adopt(cls)
+        elif cls.__new__ is object.__new__ and not cls._is_condition:
+            # A subclass may set data, grad and _prev in its own __init__ and never call ours.
+            cls.__new__ = staticmethod(_new_leaf)  # type: ignore[assignment,method-assign]
+
+    __neg__, __abs__ = _unary(ops.negative), _unary(ops.absolute)
+    __radd__, __rmul__ = _reflected(ops.add), _reflected(ops.multiply)
+    __sub__, __rsub__ = _binary(ops.subtract), _reflected(ops.subtract)
+    __truediv__, __rtruediv__ = _binary(ops.divide), _reflected(ops.divide)
+    __rpow__ = _reflected(corners.power)
+
+    def __pow__(self, other: Value | float) -> Value:
+        if type(other) is int or type(other) is float:
+            return apply(corners.fixed_power, (self, other))
+        op = corners.power if isinstance(other, Node) else corners.fixed_power
+        return op.as_operator(self, other)  # type: ignore[no-any-return]
+
+    def __pos__(self: Any) -> Value:
+        return self  # type: ignore[no-any-return]
+
+    exp, expm1 = _unary(ops.exp), _unary(ops.expm1)
+    log, log1p, sqrt = _unary(ops.log), _unary(ops.log1p), _unary(ops.sqrt)
+    sin, cos, tan = _unary(ops.sin), _unary(ops.cos), _unary(ops.tan)
+    asin, acos, atan = _unary(ops.asin), _unary(ops.acos), _unary(corners.atan)
+    sinh, cosh, tanh = _unary(ops.sinh), _unary(ops.cosh), _unary(ops.tanh)
+    erf, softplus, relu = _unary(ops.erf), _unary(ops.softplus), _unary(ops.relu)
+
+    # On an array of objects, `np.arctan` calls each item's `arctan`, and so on.
+    arcsin, arccos, arctan = asin, acos, atan
+    arctan2, hypot = _binary(corners.atan2), _binary(corners.hypot)
+    fabs, conjugate, real, imag = __abs__, __pos__, property(__pos__), 0.0
+
+    def log2(self) -> Value:
+        return self.log() / math.log(2)
+
+    def log10(self) -> Value:
+        return self.log() / math.log(10)
+
+    def detach(self: Any) -> Value:
+        """The same number, with no gradient behind it."""
+        if traces and trace_of(self):
+            return apply_to_one(switches.detached, self)
+        leaf = constant(self._number)
+        leaf._born = now()
+        return leaf
+
+    __lt__, __gt__ = (_comparison(switches.less, test) for test in (operator.lt, operator.gt))
+    __le__, __ge__ = (_comparison(switches.less_equal, test) for test in (operator.le, operator.ge))
+    __eq__ = _comparison(switches.equal, operator.eq)
+    __ne__ = _comparison(switches.not_equal, operator.ne)
+
+    def __hash__(self) -> int:
+        scope = (traces and trace_of(self)) or active.get()
+        return scope.hash(self) if scope else id(self) >> 4
+
+    def __bool__(self) -> bool:
+        if traces and (trace := trace_of(self)):
+            trace.read(self, "truth")
+        return bool(self != 0)
+
+    def __repr__(self) -> str:
+        return f"Value(data={self._number}, grad={self._gradient})"
+
+    def __format__(self, spec: str) -> str:
+        if spec and traces and trace_of(self):
+            return "<not known until the program runs>"  # digits could be read back, and frozen
+        return format(self._number, spec) if spec else str(self)
+
+    __float__ = _refused(
+        "Making a float",
+        "For the number, write v.data, or micrograd.plain(result) for many. For maths, write "
+        "micrograd.exp(v) instead of math.exp(v). To keep Values in an array, use dtype=object.",
+    )
+    __int__ = __round__ = __trunc__ = __floor__ = __ceil__ = _refused(
+        "Rounding", "Round its number instead, as in round(v.data, 2) or int(v.data)."
+    )
+    __index__ = _refused("Use as an integer", "Write int(v.data), or micrograd.take(items, v).")
+    __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _refused(
+        "Dividing with // or %", "Write v.data // m, or v - m * (v.data // m) for v % m."
+    )
+
+    def __xor__(self, other: object) -> Any:
+        raise TypeError("In Python, ^ is not a power. Write x ** 2.")

@@ -1,0 +1,102 @@
+"""Run a function once on fresh variables, and keep the part of the graph that it built."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import ops
+from ..core import graph, scope
+from ..core.clock import now
+from ..core.reals import is_a
+from ..engine import Value
+from . import trees
+
+
+class Recording:
+    """One evaluation of `f`, ready to be differentiated with respect to some of its arguments."""
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        positions: Sequence[int],
+    ) -> None:
+        inside = scope.current()
+        self.began = now()
+        self.variables: list[Value] = []
+        self.forms: list[trees.Form] = []
+        # Whether anything depends on a Value of the caller's, so that results must be Values too.
+        self.nested = False
+
+        inner = list(args)
+        for i in positions:
+            leaves, form = trees.flatten(args[i], f"Argument {i}")
+            # A variable is a node of its own, so one Value passed twice has two separate partials.
+            fresh = [Value(x) if type(x) is float else ops.identity(x) for x in leaves]
+            inner[i] = fresh[0] if form is None else trees.unflatten(form, fresh)
+            self.variables += fresh
+            self.forms.append(form)
+        self.ready = now()
+
+        result = inside.run(inside.call, f, *inner, **kwargs)
+        self.outputs, self.form = trees.flatten(result, "The result of the function")
+        self._claim([v for v in self.outputs if type(v) is not float])
+        if self.nested:
+            others = [x for i, x in enumerate(args) if i not in positions]
+            self._refuse_closures([others, kwargs])
+
+    def _claim(self, roots: list[Value]) -> None:
+        """Find the nodes that were made since the variables were."""
+        self.nodes, self.older = graph.made_since(self.ready, roots)
+        self.callers = [v for v in self.older if v._born < self.began]
+        self.nested = bool(self.callers) or any(map(graph.operation, self.variables))
+
+    def _refuse_closures(self, other_arguments: Any) -> None:
+        used = set(map(id, self.older))
+        unused = [x for v in self.variables if id(v) not in used for x in graph.inputs(v)]
+        if not unused or not self.callers:
+            return
+        for v in unused:
+            if graph.operation(v) is ops.identity:  # the variable of an outer derivative
+                unused += graph.inputs(v)
+        passed = set(map(id, _values_in(other_arguments)))
+        oldest = min(map(graph.birth, unused))
+        behind = graph.walk(self.callers, stop=lambda v: id(v) in passed or v._born < oldest)
+        if not (set(map(id, behind)) - passed).isdisjoint(map(id, unused)):
+            raise ValueError(
+                "The function ignores a Value that was passed to it, but uses that same Value "
+                "through its closure, so the derivative would come out as a false 0. Use the "
+                "argument inside the function. For a model's weights, call loss.backward() and "
+                "read each weight's .grad."
+            )
+
+    def extend(self, outputs: list[Any]) -> None:
+        """Go on to differentiate `outputs`, which were computed from this recording."""
+        self.outputs = outputs
+        self._claim([v for v in outputs if isinstance(v, Value)])
+
+    def live(self) -> list[Value]:
+        """The inner nodes that depend on a variable, inputs first."""
+        return graph.moved_by(self.variables, self.nodes)
+
+    def finish(self, numbers: Sequence[Any], nested: bool | None = None) -> list[Any]:
+        """Results as the caller gets them: all Values, or all floats."""
+        if self.nested if nested is None else nested:
+            return [x if isinstance(x, Value) else Value(x) for x in numbers]
+        return [x._number if isinstance(x, Value) else x for x in numbers]
+
+    def in_argument_form(self, numbers: Sequence[Any], several: bool) -> Any:
+        """One number per variable, arranged like the arguments."""
+        return trees.unflatten((tuple, self.forms) if several else self.forms[0], numbers)
+
+
+def _values_in(tree: Any) -> list[Value]:
+    if isinstance(tree, Value):
+        return [tree]
+    if isinstance(tree, dict):
+        tree = list(tree.values())
+    elif is_a(tree, "numpy", "ndarray") and tree.dtype == object:
+        tree = tree.tolist()
+    return [v for x in tree for v in _values_in(x)] if isinstance(tree, (list, tuple)) else []

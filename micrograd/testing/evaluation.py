@@ -1,0 +1,121 @@
+"""One evaluation of a function, as numbered nodes, with the sweeps that the checker needs."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ..core import graph
+from ..derivatives.sweeps import Links as Links
+from ..derivatives.sweeps import propagate
+from ..engine import Value
+from . import reach
+from .estimate import Estimate
+
+EPSILON = sys.float_info.epsilon
+
+Direction = Mapping[int, float]  # how fast each of some variables moves
+
+
+class Evaluation:
+    """The variables are nodes 0, 1, 2..., and every other node comes after its inputs."""
+
+    def __init__(self, variables: Sequence[Value], outputs: Sequence[Value]) -> None:
+        self.nodes = nodes = list(dict.fromkeys([*variables, *graph.walk(outputs)]))
+        place = {v: i for i, v in enumerate(nodes)}
+        self.variables = range(len(variables))
+        self.outputs = [place[y] for y in outputs]
+        self.numbers = [v.data for v in nodes]
+        self.results = [y.data for y in outputs]
+        self.ops: dict[int, Any] = {
+            i: graph.operation(v) for i, v in enumerate(nodes) if graph.operation(v)
+        }
+        self.inputs = {i: [place[v] for v in graph.inputs(nodes[i])] for i in self.ops}
+        self.slopes = {
+            i: op.push(nodes[i], 1.0, 0.0) if op.closure else graph.slopes(nodes[i])
+            for i, op in self.ops.items()
+        }
+
+    def arguments(self, node: int) -> Sequence[float]:
+        return graph.arguments(self.nodes[node])
+
+    def has_shape_of(self, other: Evaluation) -> bool:
+        """Whether both ran the same ops on the same nodes, so that they compare node by node."""
+        return (self.outputs, self.inputs) == (other.outputs, other.inputs) and all(
+            op.name == other.ops[i].name for i, op in self.ops.items()
+        )
+
+    @cached_property
+    def live(self) -> list[int]:
+        """The inner nodes that no closed gate hides from the outputs."""
+        heard = set(self.outputs)
+        for i in reversed(self.ops):
+            if i in heard:
+                pairs = zip(self.inputs[i], self.slopes[i], strict=True)
+                heard.update([j for j, slope in pairs if slope is not None])
+        return [i for i in self.ops if i in heard]
+
+    def links(self, moved: Iterable[int]) -> Links:
+        """The links along which a gradient passes back to the `moved` nodes."""
+        moving, links = set(moved), {}
+        for i, inputs in self.inputs.items():
+            if not moving.isdisjoint(inputs):
+                slopes = self.slopes[i]
+                found = [
+                    (k, j, s)
+                    for k, j in enumerate(inputs)
+                    if j in moving and (s := slopes[k]) is not None
+                ]
+                if found:
+                    links[i] = found
+                    moving.add(i)
+        return links
+
+    def rounding(self, node: int) -> float:
+        """A bound on the error that the node's own arithmetic adds to its result."""
+        op, error = self.ops[node], math.ulp(self.numbers[node])
+        if op.arity is None or reach.is_opaque(op):  # a sum rounds at the size of its terms
+            terms = [
+                abs(s * x)
+                for s, x in zip(self.slopes[node], self.arguments(node), strict=True)
+                if s
+            ]
+            error += EPSILON * math.sqrt(len(terms)) * finite_sum(terms)
+        return error
+
+
+def tangents(links: Links, direction: Direction) -> dict[int, float]:
+    """Forward mode: how fast each node moves."""
+    speeds = dict(direction)
+    for i, inputs in links.items():
+        speeds[i] = sum([slope * speeds[j] for _, j, slope in inputs])
+    return speeds
+
+
+def adjoints(links: Links, output: int) -> dict[int, float]:
+    """Reverse mode: how much the output feels each node."""
+    return propagate(links, {output: 1.0}, -1)
+
+
+def chain_rule(
+    links: Links, direction: Direction, output: int, errors: Mapping[tuple[int, int], float]
+) -> Estimate:
+    """The output's slope. Its error is rounding, plus the `errors` by (node, position)."""
+    grads = adjoints(links, output)
+    speeds = tangents({i: links[i] for i in sorted(grads) if i in links}, direction)
+    error = size = 0.0
+    for i, grad in grads.items():
+        for k, j, slope in links.get(i, ()):
+            if speed := abs(speeds[j]):
+                doubt = errors.get((i, k), 2 * math.ulp(slope))
+                error += (abs(grad) * doubt + math.ulp(grad * slope)) * speed
+                size = max(size, abs(grad * slope) * speed)
+    return Estimate(sum(grads.get(i, 0.0) * rate for i, rate in direction.items()), error, size)
+
+
+def finite_sum(terms: Iterable[float]) -> float:
+    """An error bound leaves out `0 * inf`, as from a logit that is masked with `-inf`."""
+    return sum(filter(math.isfinite, terms))

@@ -1,0 +1,90 @@
+"""One trace stands for every call only if the function does the same each time. So try twice."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import random
+import sys
+from collections.abc import Callable, Sequence
+from itertools import compress, count
+from typing import Any
+
+from ..core import graph
+from ..core.clock import now
+from ..core.source import first_line
+from ..derivatives import trees
+from .errors import refuse
+
+_FIX = (
+    "One run would be repeated for every call. Make such numbers outside, and pass them in as "
+    "arguments, or as columns of X. For fit and predict, compiled=False works too."
+)
+
+
+def run_twice(f: Callable[..., Any], args: Sequence[Any], source: Any) -> Any:
+    """`f(*args)`, provided that it draws no random number and builds the same graph again."""
+    since = now()
+    first = fingerprint(f(*trees.copied(args)), since)
+    generators = _generators()
+    before = list(map(_state, generators))
+    result = f(*args)
+    if drawn := [g for g, state in zip(generators, before, strict=True) if state != _state(g)]:
+        library = ".".join(type(drawn[0]).__module__.split(".")[:2]).removesuffix("._C")
+        what = f"it draws random numbers from {library} (a draw by another thread counts too)"
+    elif fingerprint(result, since) != first:
+        what = "two runs differ, as with random numbers, a counter or the time"
+    else:
+        return result
+    refuse(f"the function is not pure: {what}", _FIX, first_line(source))
+
+
+def fingerprint(result: Any, since: float, inputs: Sequence[Any] = ()) -> list[Any]:
+    """Equal for two results if they were computed in the same way from the same older Values.
+
+    `inputs` are older Values that are known by their position, and so may be new each time.
+    """
+    leaves = trees.flatten(result, "The result of the function")[0]
+    nodes, older = graph.made_since(since, [v for v in leaves if type(v) is not float])
+    place: dict[float, Any] = dict(zip(map(graph.birth, nodes), count(1)))
+    names = {id(v): ("input", i) for i, v in enumerate(inputs)}
+    place.update((v._born, names.get(id(v), (id(v),))) for v in older)
+    describe = functools.cache(lambda op, arity: op.fingerprint(arity))
+
+    def name(v: Any) -> Any:
+        return repr(v) if type(v) is float else place.get(v._born) or v._number.hex()
+
+    found = list(map(name, leaves))
+    for v in nodes:
+        if (op := v._operation) is None:
+            found.append(v._number.hex())
+        elif op.is_pair:
+            found += (op, name(v._left), name(v._right))
+        else:
+            found += (describe(op, len(v._inputs)), *map(name, v._inputs))
+    return found
+
+
+def _generators() -> list[Any]:
+    """Every live generator. A draw that is only compared, as in dropout, may leave no sign."""
+    kinds = [random.Random]
+    if numpy_random := sys.modules.get("numpy.random"):
+        kinds.append(numpy_random.BitGenerator)
+    for kind in kinds:
+        kinds += [k for k in kind.__subclasses__() if k is not random.SystemRandom]
+    objects = gc.get_objects()
+    found = list(compress(objects, map(set(kinds).__contains__, map(type, objects))))
+    return found + ([sys.modules["torch"].default_generator] if "torch" in sys.modules else [])
+
+
+def _state(generator: Any) -> Any:
+    if isinstance(generator, random.Random):
+        return random.Random.getstate(generator)
+    if type(generator).__module__.startswith("torch"):
+        return generator.get_state().numpy().tobytes()
+    return [
+        [x.tobytes() if hasattr(x, "tobytes") else x for x in part.values()]
+        if isinstance(part, dict)
+        else repr(part)
+        for part in generator.state.values()
+    ]

@@ -1,0 +1,1 @@
+"""What `nn.plot` draws."""
