@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from nn._paper import EXPERIMENTS
-    from nn._paper.experiment import CAN_COMPILE, Training
+    from nn._paper.experiment import Training, why_not_compiled
     from nn._paper.figures import write_figures
 else:  # through `nn`, these would load a second copy of the package
     from micrograd.nn._paper import EXPERIMENTS
-    from micrograd.nn._paper.experiment import CAN_COMPILE, Training
+    from micrograd.nn._paper.experiment import Training, why_not_compiled
     from micrograd.nn._paper.figures import write_figures
 
 
@@ -25,8 +25,8 @@ def main(argv: list[str] | None = None) -> int:
     kind = EXPERIMENTS[options.experiment]
     try:
         _say([kind.title])
-        if issubclass(kind, Training) and not CAN_COMPILE:
-            _say(['Training in plain Python. pip install ".[fast]" makes it far faster.'])
+        if issubclass(kind, Training) and (reason := why_not_compiled()):
+            _say([f"Training in plain Python, which is far slower. {reason}"])
         if options.runs:
             _run_many(options.experiment, options.seed or 0, options.runs, options.sweeps)
         else:

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from typing import Any
 
 from micrograd import Value
-from micrograd.core import graph, notes
+from micrograd.core import graph, notes, scope
 from micrograd.core.clock import now
 from micrograd.core.reals import is_a, real
+
+from . import _columns
+from ._holdings import ATOMS, CALLS, COLUMNS, Holder, containers_only, contents, is_code, parts
 
 # The modules whose weights are being listed, so that a child that points at its parent is no loop.
 _listing: ContextVar[frozenset[int]] = ContextVar("listing", default=frozenset())
 
 
-class Module:
+class Module(Holder):
     """The base of every model. Keep Values and Modules in attributes, and define `__call__`."""
+
+    _fitted_columns: dict[str, list[str]] | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -31,16 +36,17 @@ class Module:
 
     def parameters(self) -> list[Value]:
         """Every leaf Value in this module and the modules inside it, each once."""
-        found: dict[int, Value] = {}
-        _gather(vars(self).values(), found, {id(self), *_listing.get()})
-        return list(found.values())
+        listing = _Listing({id(self), *_listing.get()})
+        listing.gather(self, self)
+        if listing.computed and not containers_only.get() and not scope.active.get():
+            listing.refuse_computed_weights(self)
+        return list(listing.found.values())
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """`parameters()`, each with the path to it, such as `layers.0.neurons.1.w.2`."""
-        names: dict[Value, str] = {}
-        _name(self, "", names, set())
-        unique = dict.fromkeys(self.parameters())
-        return [(names.get(p, f"parameters.{i}"), p) for i, p in enumerate(unique)]
+        names = {id(thing): name for name, thing in contents(self)}
+        unique = graph.distinct(self.parameters())
+        return [(names.get(id(p), f"parameters.{i}"), p) for i, p in enumerate(unique)]
 
     def zero_grad(self) -> None:
         """Set every weight's gradient to 0."""
@@ -55,18 +61,22 @@ class Module:
         if not isinstance(state, Mapping):
             raise TypeError("load_state_dict takes a state_dict(). For a file, use nn.load.")
         weights = dict(self.named_parameters())
-        if weights.keys() != state.keys():
-            missing = [name for name in weights if name not in state]
-            extra = [name for name in state if name not in weights]
-            raise ValueError(
-                f"The weights are for a model of another shape: there are {len(state)} and this "
-                f"model has {len(weights)}."
-                + (f" Missing: {_some(missing)}." if missing else "")
-                + (f" Not in this model: {_some(extra)}." if extra else "")
-                + " Build the model with the layers and sizes that it was saved with."
-            )
+        check_names(list(weights), list(state))
         numbers = [real(state[name], f"The weight {name!r}") for name in weights]
         assign(list(weights.values()), numbers)
+
+
+def check_names(wanted: Sequence[str], given: Sequence[str]) -> None:
+    if (ours := set(wanted)) != (theirs := set(given)):
+        missing = [name for name in wanted if name not in theirs]
+        extra = [name for name in given if name not in ours]
+        raise ValueError(
+            f"The weights are for a model of another shape: there are {len(given)} and this "
+            f"model has {len(wanted)}."
+            + (f" Missing: {_some(missing)}." if missing else "")
+            + (f" Not in this model: {_some(extra)}." if extra else "")
+            + " Build the model with the layers and sizes that it was saved with."
+        )
 
 
 def assign(
@@ -86,64 +96,73 @@ def assign(
         raise
 
 
-def parts(thing: Any) -> Iterable[tuple[Any, Any]]:
-    """What a module or container holds, as (key, item) pairs. Anything else holds nothing."""
-    if isinstance(thing, (list, tuple)):
-        return enumerate(thing)
-    if isinstance(thing, Module):
-        if type(thing).__basicsize__ == Module.__basicsize__:  # no slots
-            return vars(thing).items()
-        slots = [
-            name for kind in type(thing).__mro__[:-2] for name in vars(kind).get("__slots__", ())
-        ]
-        return [*vars(thing).items(), *[(name, getattr(thing, name, None)) for name in slots]]
-    if isinstance(thing, dict):
-        return thing.items()
-    if is_a(thing, "numpy", "ndarray") and thing.dtype == object:
-        return enumerate(thing.tolist() if thing.ndim else [thing.item()])
-    return ()
+def is_left_by_a_call(node: Value, module: Any) -> bool:
+    """Whether a node in a module's attributes may be one that a call of it kept, and no weight."""
+    first, last = getattr(module, CALLS, (0, 0))
+    is_copied = graph.birth(node) < 0 and graph.operation(node) is not None
+    return first < graph.birth(node) < last or (is_copied and last > 0)
 
 
-def _gather(things: Iterable[Any], found: dict[int, Value], seen: set[int]) -> None:
-    for thing in things:
-        if isinstance(thing, Value):
-            if graph.is_variable(thing):
-                found[id(thing)] = thing
-        elif type(thing) is list:
-            _gather(thing, found, seen)
-        elif id(thing) not in seen:
-            if isinstance(thing, Module) and type(thing).parameters is not Module.parameters:
-                context = copy_context()  # a copy needs no undoing, which Ctrl-C could skip
-                context.run(_listing.set, _listing.get() | {id(thing)})
-                found.update((id(p), p) for p in context.run(thing.parameters))
-            elif held := parts(thing):
-                if isinstance(thing, (Module, dict)):  # only through these can a path lead back
-                    seen.add(id(thing))
-                _gather([item for _, item in held], found, seen)
+class _Listing:
+    """One search for weights. It honours each inner module's own `parameters`."""
 
+    def __init__(self, seen: set[int]) -> None:
+        self.found: dict[int, Value] = {}
+        self.computed: list[Value] = []
+        self.seen = seen
 
-def _name(thing: Any, path: str, names: dict[Value, str], seen: set[int]) -> None:
-    if isinstance(thing, (Module, dict)):
-        if id(thing) in seen:
-            return
-        seen.add(id(thing))
-    for key, item in parts(thing):
-        # Quoting odd keys keeps two paths from spelling one name, as {1: a, "1": b} would.
-        step = key if type(key) is int or (type(key) is str and key.isidentifier()) else repr(key)
-        if isinstance(item, Value):
-            names.setdefault(item, f"{path}{step}")
-        else:
-            _name(item, f"{path}{step}.", names, seen)
+    def gather(self, holder: Any, module: Module, in_code: bool = False) -> None:
+        """A bare Value that a function names is a setting. A Module that it names is a layer."""
+        for thing in holder if type(holder) is list else [item for _, item in parts(holder)]:
+            if isinstance(thing, Value):
+                if graph.is_variable(thing) and not in_code:
+                    self.found[id(thing)] = thing
+                elif graph.operation(thing) and not (in_code or is_left_by_a_call(thing, module)):
+                    self.computed.append(thing)
+            elif type(thing) not in ATOMS and id(thing) not in self.seen:
+                if not isinstance(thing, (list, tuple)):  # a path can lead back only through others
+                    self.seen.add(id(thing))
+                if not isinstance(thing, Module):
+                    self.gather(thing, module, in_code or is_code(thing))
+                elif in_code and any(inner is module for _, inner in contents(thing)):
+                    self.seen.discard(id(thing))  # a lambda's `self`, which is around us
+                elif type(thing).parameters is Module.parameters:
+                    self.gather(thing, thing)
+                else:
+                    context = copy_context()  # a copy needs no undoing, which Ctrl-C could skip
+                    context.run(_listing.set, _listing.get() | {id(thing)})
+                    self.found.update((id(p), p) for p in context.run(thing.parameters))
+
+    def refuse_computed_weights(self, model: Module) -> None:
+        """`Value(x) * 0.1` is no leaf, and nothing holds the leaf behind it."""
+        names = {id(thing): name for name, thing in contents(model)}
+        behind = graph.walk(self.computed)
+        leaves = list(filter(graph.is_variable, behind))
+        held = [v for v in leaves if id(v) in names]
+        lost = {*map(id, graph.moved_by(leaves, behind))} - {*map(id, graph.moved_by(held, behind))}
+        for node in self.computed:
+            if id(node) in lost:
+                raise ValueError(
+                    f"{type(model).__name__}.{names[id(node)]} was computed from a Value that the "
+                    "model does not hold, so it would never be trained or saved. A weight is a "
+                    "leaf: write Value(x * 0.1), not Value(x) * 0.1, and update it by setting its "
+                    ".data. If it is no weight, define parameters() to list those that are."
+                )
 
 
 def _noting(call: Callable[..., Any]) -> Callable[..., Any]:
     """Make a call leave a note on its outputs, so that pictures can fold it into one box."""
+    is_users = not str(getattr(call, "__module__", "")).startswith("micrograd.")
 
     @functools.wraps(call)
     def noted(self: Module, /, *args: Any, **kwargs: Any) -> Any:
         began = now()
+        if self._fitted_columns and args and is_a(args[0], "pandas", "Series"):
+            args = (_columns.in_fitted_order(getattr(self, COLUMNS), "X", args[0]), *args[1:])
         output = call(self, *args, **kwargs)
         notes.note(output, self, began)
+        if is_users:
+            vars(self)[CALLS] = vars(self).get(CALLS, (began,))[0], now()
         return output
 
     return noted

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import math
 import os
+import stat
+from contextvars import copy_context
 from typing import Any
 
-from ._module import Module
+from micrograd import Value
+from micrograd.core import graph
+from micrograd.core.op import TABLE, Op
+from micrograd.core.reals import real
+
+from ._holdings import COLUMNS, containers_only, contents
+from ._layers import Neuron, Sequential
+from ._module import Module, assign, check_names, is_left_by_a_call
 
 FORMAT = "micrograd.nn"
-VERSION = 1
+VERSION = 2
 _NONFINITE = ("nan", "inf", "-inf")  # JSON has no such numbers, so these are saved as text
 
 Path = str | os.PathLike[str]
@@ -20,16 +29,26 @@ def save(model: Module, path: Path) -> None:
     import json
 
     _check_call("save", model, path)
-    weights = {k: x if math.isfinite(x) else str(x) for k, x in model.state_dict().items()}
+    state = model.state_dict()
+    state |= {name: weight.data for name, weight in _frozen(model).items()}
+    weights = {name: x if math.isfinite(x) else str(x) for name, x in state.items()}
     if not weights:
         raise ValueError(
             f"{type(model).__name__} has no weights to save. Keep each as a leaf, Value(number), "
             "in an attribute, list, tuple or dict, and update it by setting its .data."
         )
-    text = json.dumps({"format": FORMAT, "version": VERSION, "weights": weights}, indent=1)
+    about = {"layers": _layers(model), "columns": model._fitted_columns or {}}
+    text = json.dumps({"format": FORMAT, "version": VERSION, **about, "weights": weights}, indent=1)
     target = os.path.realpath(path)  # through a link, not over it
     if os.path.exists(target) and not os.path.isfile(target):
         raise OSError(f"Cannot save: {os.fspath(path)} is a folder or a device. Name a file.")
+    # Renaming over a file does not ask the file, and root is never refused.
+    if os.path.isfile(target) and not (
+        os.access(target, os.W_OK) and os.stat(target).st_mode & stat.S_IWUSR
+    ):
+        raise PermissionError(
+            f"Cannot save: {os.fspath(path)} is read-only. Name another file, or make it writable."
+        )
     draft = os.path.join(os.path.dirname(target), f".{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "x", encoding="utf-8") as file:
@@ -62,9 +81,67 @@ def load(model: Module, path: Path) -> None:
             raise ValueError(
                 f"It is not valid JSON ({error}), so it is truncated, damaged, or not from nn.save."
             ) from None
-        model.load_state_dict(_weights(document))
+        weights = _weights(document)
+        if document["version"] == 1:
+            context = copy_context()
+            context.run(containers_only.set, True)
+            context.run(model.load_state_dict, weights)
+        else:
+            _load_version_2(model, weights, document.get("layers"), document.get("columns"))
     except ValueError as error:
         raise ValueError(f"Cannot load {os.fspath(path)}. {error}") from None
+
+
+def _load_version_2(model: Module, weights: dict[str, float], layers: Any, columns: Any) -> None:
+    is_whole = isinstance(layers, dict) and isinstance(columns, dict)
+    if not (is_whole and all(type(names) is list for names in columns.values())):
+        raise ValueError('It is damaged: it needs a table of "layers" and one of "columns".')
+    frozen = _frozen(model)
+    check_names([*model.state_dict(), *frozen], list(weights))
+    for path, ours in _layers(model).items():
+        if layers.get(path, ours) != ours:
+            raise ValueError(
+                f"It is for a model in which {path or 'the whole'} is {layers[path]!r:.200}, but "
+                f"here that is {ours!r:.200}. Build the model as it was saved or, to take the "
+                'numbers all the same, pass the file\'s "weights" to load_state_dict.'
+            )
+    numbers = [real(weights.pop(name), name) for name in frozen]
+    model.load_state_dict(weights)
+    assign(list(frozen.values()), numbers)
+    vars(model)[COLUMNS] = {key: list(map(str, names)) for key, names in columns.items()}
+
+
+def _frozen(model: Module) -> dict[str, Value]:
+    """The weights that the model uses but that `parameters()` leaves out."""
+    listed, modules = set(map(id, model.parameters())), {"": model}
+    found = {}
+    for path, thing in contents(model, with_methods=True):
+        if isinstance(thing, Module):
+            modules[path] = thing
+        elif graph.is_variable(thing) and id(thing) not in listed:
+            owner = path
+            while owner not in modules:
+                owner = owner.rpartition(".")[0]
+            if not is_left_by_a_call(thing, modules[owner]):
+                found[path] = thing
+    return found
+
+
+def _layers(model: Module) -> dict[str, Any]:
+    """What our own layers are made of, besides weights: activations, and a Sequential's steps."""
+    found: dict[str, Any] = {}
+    for path, thing in [("", model), *contents(model, with_methods=True)]:
+        if isinstance(thing, Neuron):
+            is_linear = not getattr(thing, "nonlin", True)
+            found[path] = "linear" if is_linear else _name(thing.activation or TABLE["relu"])
+        elif isinstance(thing, Sequential):
+            found[path] = ["module" if isinstance(x, Module) else _name(x) for x in thing.layers]
+    return found
+
+
+def _name(function: Any) -> str:
+    name = str(getattr(function, "__name__", type(function).__name__))
+    return name if isinstance(function, Op) and TABLE.get(name) is function else f"function {name}"
 
 
 def _weights(document: Any) -> dict[str, float]:
@@ -76,8 +153,8 @@ def _weights(document: Any) -> dict[str, float]:
             f"It has format version {version}, which is newer than this release's {VERSION}. "
             "Upgrade micrograd."
         )
-    if version != VERSION or not isinstance(weights, dict):
-        raise ValueError(f'It is damaged: it needs "version": {VERSION} and a table of "weights".')
+    if version not in (1, 2) or not isinstance(weights, dict):
+        raise ValueError('It is damaged: it needs a "version" and a table of "weights".')
     for name, x in weights.items():
         if type(x) not in (int, float) and x not in _NONFINITE:
             raise ValueError(f"The weight {name!r:.80} is not a number: {x!r:.40}.")

@@ -88,3 +88,51 @@ except ImportError as error:
     prediction, message = run(code).splitlines()
     assert prediction == "5.0"
     assert 'pip install ".[fast]"' in message
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        ("import llvmlite; llvmlite.__version__ = '0.44.0'", "0.45 or later, and this is 0.44.0"),
+        ("import sys; sys.modules['llvmlite.binding'] = None", "does not load here"),
+    ],
+)
+def test_an_llvmlite_that_cannot_serve_means_eager_training_with_advice(run, spoil, cause):
+    code = f"""
+{spoil}
+import warnings, micrograd, nn
+model = nn.Neuron(1, nonlin=False)
+options = dict(loss=nn.squared_error, optimizer=nn.SGD(model.parameters(), 0.5), epochs=10**6)
+with warnings.catch_warnings(record=True) as said:
+    history = nn.fit(model, [0, 1], [1, 3], callback=lambda h: True, **options)
+print(history.compiled, said[0].message)
+try:
+    micrograd.compile(abs, 1.0)
+except ImportError as error:
+    print(error)
+"""
+    trained, refused = run(code).splitlines()
+    assert trained.startswith("False") and cause in trained and cause in refused
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_while_another_thread_is_in_llvm_or_still_importing_it(run):
+    code = """
+import os, signal, threading, time, warnings, micrograd
+warnings.simplefilter("ignore")
+def busy():
+    micrograd.compile(abs, 1.0)
+    from llvmlite.binding import ffi
+    while True:
+        with ffi.lib._lock:
+            time.sleep(0.05)
+        time.sleep(0.001)
+threading.Thread(target=busy, daemon=True).start()
+for pause in (0.03, 1.0):
+    time.sleep(pause)
+    if not (child := os.fork()):
+        signal.alarm(20)
+        os._exit(int(micrograd.compile(lambda x: x + 1, 1.0)(2.0)))
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+    assert run(code).split() == ["3", "3"]

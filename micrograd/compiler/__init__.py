@@ -8,18 +8,67 @@ codegen/    write the LLVM code of each kind of step
 runtime/    hand that to LLVM, put the numbers in, and take them out
 """
 
+import os
+import sys
+import threading
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from ..core.extras import require
 
 __all__ = ["Program", "compile"]
 
-NEEDS = ("numpy", "llvmlite")
+OLDEST_LLVMLITE = (0, 45)  # before that, LLVM cannot parse our IR
+
+lock = threading.RLock()
+"""Held while the compiler is imported, and while LLVM works."""
+
+_held_for_a_fork: list[Any] = []
 
 
-def require_fast_extra() -> None:
-    for module in NEEDS:
-        require(module, "fast", "Compiling")
+def _hold() -> None:
+    """A child that is forked while another thread holds one of these would wait for ever."""
+    lock.acquire()
+    ffi = sys.modules.get("llvmlite.binding.ffi")  # every call of llvmlite takes its own lock
+    _held_for_a_fork[:] = [ffi.lib._lock] if hasattr(ffi, "lib") else []  # type: ignore[union-attr]
+    for other in _held_for_a_fork:
+        other.__enter__()
+
+
+def _release() -> None:
+    for other in _held_for_a_fork:
+        other.__exit__(None, None, None)
+    lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=_release)
+
+
+def is_installed() -> bool:
+    return all(map(find_spec, ("numpy", "llvmlite")))
+
+
+def load(module: str = "micrograd.compiler.program") -> Any:
+    """Import a module that needs the compiler, or raise an ImportError that says what to do."""
+    with lock:
+        require("numpy", "fast", "Compiling")
+        version = require("llvmlite", "fast", "Compiling").__version__
+        fix = 'In the micrograd folder, run pip install ".[fast]"'
+        if tuple(int(n) for n in version.split(".")[:2] if n.isdigit()) < OLDEST_LLVMLITE:
+            raise ImportError(
+                f"Compiling needs llvmlite 0.45 or later, and this is {version}. {fix} (with numba "
+                "installed, upgrade that too)"
+            )
+        try:
+            import_module("llvmlite.binding")
+        except (ImportError, OSError, RuntimeError) as error:
+            raise ImportError(
+                f"Compiling needs llvmlite, which does not load here ({error!s:.200}). Run "
+                "pip install --force-reinstall llvmlite"
+            ) from error
+        return import_module(module)
 
 
 if TYPE_CHECKING:
@@ -29,7 +78,4 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        require_fast_extra()
-        from . import program
-
-        return getattr(program, name)
+        return getattr(load(), name)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.reals import is_a
 from ..derivatives import trees
 
 Array = NDArray[np.float64]
@@ -26,7 +27,8 @@ def matching(argument: Any, form: trees.Form, number: int | str) -> Any:
     if not trees.same_shape(given, form):
         raise ValueError(
             f"{what} is {trees.describe(given)}, but the program was compiled for "
-            f"{trees.describe(form)}. Compile it again for the new shape, or use map for many rows."
+            f"{trees.describe(form)}. Pass that form, compile it again for the new one, or use "
+            "map for many rows."
         )
     return trees.reorder(leaves, given, form)
 
@@ -49,28 +51,25 @@ def builder(form: trees.Form) -> Callable[[Array], Any]:
     return part(form, 0)
 
 
-def shape_of(form: trees.Form) -> tuple[int, ...] | None:
-    """The shape of the array that could stand for the form, if one could."""
-    if form is None or form[0] == trees.ARRAY:
-        return form[1] if form else ()
-    shapes = set(map(shape_of, set(form[1]))) if form[0] is not dict else {None}
-    if len(shapes) > 1 or None in shapes:
-        return None
-    return (len(form[1]), *(shapes.pop() or () if shapes else ()))
-
-
 def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
     """An argument of `map` as arrays with a row per call: one, or one for each item of a dict."""
-    shape = shape_of(form)
+    shape = trees.shape_of(form)
+    if (names := trees.names(form)) and is_a(argument, "pandas", "DataFrame"):
+        if set(names) != set(argument.columns):
+            raise _other_names(what, argument.columns, form)
+        argument = argument[names]
     if _is_tuple_of_columns(argument, form):
+        if names and list(getattr(argument, "_fields", names)) != names:
+            raise _other_names(what, argument._fields, form)
         pairs = enumerate(zip(argument, form[1], strict=True))
         return [a for i, (column, part) in pairs for a in by_rows(column, part, f"{what}[{i}]")]
-    if form and form[0] is dict and hasattr(argument, "keys"):  # a dict or a data frame
+    if (
+        form
+        and form[0] is dict
+        and (isinstance(argument, Mapping) or is_a(argument, "pandas", "DataFrame"))
+    ):
         if set(argument.keys()) != dict(form[1]).keys():
-            raise ValueError(
-                f"{what} has the keys {list(argument)}, but the program was compiled for "
-                f"{trees.describe(form)}"
-            )
+            raise _other_names(what, argument, form)
         return [
             a for key, part in form[1] for a in by_rows(argument[key], part, f"{what}[{key!r}]")
         ]
@@ -84,7 +83,8 @@ def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
             "for all calls, name it in shared=..."
         )
     try:
-        array = np.asarray(argument) if shape is not None else None
+        has_names = _has_names(form) and isinstance(argument, (list, tuple))  # check each row's
+        array = np.asarray(argument) if shape is not None and not has_names else None
     except ValueError:  # ragged: going row by row, below, names the row
         array = None
     if isinstance(argument, np.ma.MaskedArray) and np.ma.is_masked(argument):
@@ -109,11 +109,23 @@ def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
     )
 
 
+def _has_names(form: trees.Form) -> bool:
+    is_sequence = form is not None and form[0] in (list, tuple)
+    return any(map(_has_names, set(form[1]))) if is_sequence else bool(trees.names(form))
+
+
+def _other_names(what: str, names: Any, form: trees.Form) -> ValueError:
+    return ValueError(
+        f"{what} has the keys {list(names)}, but the program was compiled for "
+        f"{trees.describe(form)}"
+    )
+
+
 def _is_tuple_of_columns(argument: Any, form: trees.Form) -> bool:
     """Whether it is a named tuple, or a tuple of arrays, such as `map` itself returns."""
     if not (form and isinstance(argument, tuple) and form[0] not in (list, dict, trees.ARRAY)):
         return False
-    is_columns = hasattr(argument, "_fields") or all(isinstance(x, np.ndarray) for x in argument)
+    is_columns = trees.is_named_tuple(argument) or all(isinstance(x, np.ndarray) for x in argument)
     return is_columns and len(argument) == len(form[1]) > 0
 
 
@@ -125,7 +137,7 @@ def _dict_widths(form: trees.Form) -> list[int]:
 
 def _parts(form: trees.Form) -> list[trees.Form] | None:
     """In the results of `map`, lists and arrays gain an axis. Tuples and dicts keep their parts."""
-    if form is None or (form[0] in (list, trees.ARRAY) and shape_of(form) is not None):
+    if form is None or (form[0] in (list, trees.ARRAY) and trees.shape_of(form) is not None):
         return None
     return [part for _, part in form[1]] if form[0] is dict else list(form[1])
 
@@ -141,6 +153,6 @@ def from_rows(form: trees.Form, arrays: Iterator[Array]) -> Any:
     parts = _parts(form)
     if parts is None:
         array = next(arrays)
-        return array.reshape(len(array), *shape_of(form))  # type: ignore[misc]
+        return array.reshape(len(array), *trees.shape_of(form))  # type: ignore[misc]
     shallow = [(key, None) for key, _ in form[1]] if form[0] is dict else [None] * len(parts)
     return trees.unflatten((form[0], shallow), [from_rows(part, arrays) for part in parts])

@@ -10,6 +10,7 @@ from . import graph
 from .clock import now
 from .op import Op, Trait
 from .reals import Node
+from .scope import outside
 
 if TYPE_CHECKING:
     from ..engine import Value
@@ -111,6 +112,7 @@ class Handmade:
     _born: float
 
     @property
+    @outside
     def _prev(self: Any) -> set[Value]:
         inputs = Inputs(graph.inputs(self))
         inputs.node = self

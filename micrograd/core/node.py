@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 from .clock import ALWAYS, now
-from .reals import is_real, real
+from .reals import is_a, is_real, real
 from .scope import active, trace_of, traces
 from .source import user_line
 
@@ -48,13 +48,12 @@ def checked_attribute(field: str) -> float:
 def constant(number: Any, op: Op | None = None) -> Value:
     """The leaf that stands for a plain number in a formula."""
     leaf = _blank(Value)
-    if type(number) is not float:
-        is_small = type(number) is int and -1000 < number < 1000  # the usual case, quickly
-        number = (
-            float(number)
-            if is_small
-            else real(number, f"An input of {op.name}" if op else "A constant")
-        )
+    if type(number) is int and -1000 < number < 1000:  # the usual ones, quickly
+        number = float(number)
+    elif type(number) is not float:
+        if (inside := active.get()) and is_a(number, "numpy", "generic"):
+            inside.note_numpy([leaf])
+        number = real(number, f"An input of {op.name}" if op else "A constant")
     leaf._number, leaf._gradient = number, 0.0
     leaf._operation, leaf._born = None, ALWAYS
     return leaf

@@ -9,12 +9,14 @@ from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, overload
 
 from .node import apply, apply_to_one, constant
-from .reals import Node, is_array, is_real, real
+from .reals import Node, bridge, is_array, is_real, real
 
 if TYPE_CHECKING:
     from ..engine import Value
 
 Rule = Callable[..., Sequence[Any]]
+
+_OPERATORS = ("+", "-", "*", "/", "**", "neg")
 
 TABLE: dict[str, Op] = {}
 """Every built-in op, by name."""
@@ -45,6 +47,7 @@ class Op:
     - `rescue(*inputs)` is the IEEE result at the points where Python raises instead.
     """
 
+    is_operator = False
     closure: Callable[[], object] | None = None  # a hand-written `_backward`, if any
 
     def __init__(
@@ -63,6 +66,7 @@ class Op:
         self.symbol = name if symbol is None else symbol
         self.forward, self.partials, self.gates, self.rescue = forward, partials, gates, rescue
         self.traits, self.arity = traits, arity  # an arity of None is any number of inputs
+        self.is_operator = symbol in _OPERATORS or name in ("abs", "identity")
         self.is_pair = False  # whether its nodes have a left and a right: see engine.py
         self.slopes = self._on_floats()
 
@@ -123,7 +127,7 @@ class Op:
         """`a + b` and so on, where at least one is a Value."""
         if (isinstance(a, Node) or is_real(a)) and (isinstance(b, Node) or is_real(b)):
             return apply(self, (a, b))
-        return NotImplemented
+        return with_array(self.name, a, b)
 
     def fingerprint(self, count: int) -> object:
         """Equal for ops that do the same to `count` inputs."""
@@ -137,6 +141,13 @@ class Op:
 
     def __deepcopy__(self, memo: object) -> Op:
         return self
+
+
+def with_array(name: str, a: Any, b: Any) -> Any:
+    """NumPy's function of that name, if `a` or `b` is any kind of array."""
+    if not any(hasattr(type(x), "__array__") and "numpy" in sys.modules for x in (a, b)):
+        return NotImplemented
+    return bridge().operate(name, a, b)
 
 
 def define(name: str, *rules: Any, **options: Any) -> Op:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import ops
@@ -13,8 +14,8 @@ from .clock import now
 from .copying import Copyable
 from .karpathy import Handmade
 from .node import adopt, apply, apply_to_one, constant, spelled_out, with_plain
-from .op import Op
-from .reals import Node, is_real
+from .op import Op, with_array
+from .reals import ForTheClassOnly, Node, bridge, is_real
 from .scope import active, trace_of, traces
 
 if TYPE_CHECKING:
@@ -55,7 +56,11 @@ def _comparison(op: Op, test: Callable[[Any, Any], bool]) -> Callable[[Any, Any]
     def method(self: Value, other: Any) -> Any:
         if not isinstance(other, Node):
             if not is_real(other):
-                return NotImplemented
+                return (
+                    with_array(op.name, other, self)
+                    if swapped
+                    else with_array(op.name, self, other)
+                )
             other = constant(other)
         elif by_identity and not active.get() and not (traces and trace_of(self, other)):
             return test(id(self), id(other))  # because people keep nodes in lists
@@ -73,6 +78,11 @@ def _refused(what: str, fix: str) -> Callable[..., NoReturn]:
         raise TypeError(f"{what} would drop the gradient of a Value. {fix}")
 
     return method
+
+
+@cache
+def _arrays() -> Any:
+    return bridge()
 
 
 def _new_leaf(kind: type, *_: object, **__: object) -> Any:
@@ -118,6 +128,16 @@ class NumberLike(Node, Handmade, Copyable):
     asin, acos, atan = _unary(ops.asin), _unary(ops.acos), _unary(corners.atan)
     sinh, cosh, tanh = _unary(ops.sinh), _unary(ops.cosh), _unary(ops.tanh)
     erf, softplus, relu = _unary(ops.erf), _unary(ops.softplus), _unary(ops.relu)
+
+    # Arrays of every kind leave their arithmetic with a Value to arrays.py.
+    __array_priority__, __pandas_priority__ = 1000, 5000
+
+    @ForTheClassOnly
+    def __array_ufunc__(self, *args: Any, **options: Any) -> Any:
+        return _arrays().ufunc_on_values(self, *args, **options)
+
+    def __array_function__(self, *args: Any) -> Any:
+        return _arrays().function_on_values(self, *args)
 
     # On an array of objects, `np.arctan` calls each item's `arctan`, and so on.
     arcsin, arccos, arctan = asin, acos, atan

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import sys
+from importlib import import_module
 from typing import Any
 
 
@@ -12,7 +13,7 @@ class Node:
     """The base of Value. To other libraries it is a real number. To this one it is no plain one."""
 
     __slots__ = ()
-    _is_condition = False
+    _is_condition = _is_numpys = False  # see tracing/guards.py and scope.py
 
 
 numbers.Real.register(Node)
@@ -27,6 +28,25 @@ def is_a(x: object, module: str, *classes: str) -> bool:
 def is_array(x: Any) -> bool:
     """Whether `x` is a NumPy array with an axis, or a pandas series or frame."""
     return is_a(x, "pandas", "Series", "DataFrame") or (is_a(x, "numpy", "ndarray") and x.ndim > 0)
+
+
+class ForTheClassOnly:
+    """An `__array_ufunc__` that is None on instances.
+
+    NumPy asks the class. A masked array asks the instance, and only None makes it stand back.
+    """
+
+    def __init__(self, method: Any) -> None:
+        self.method = method
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self.method if instance is None else None
+
+
+def bridge(*things: Any) -> Any:
+    """The module that handles these among Values. It loads on first use, as it needs NumPy."""
+    is_labelled = any(is_a(x, "pandas", "Series", "DataFrame") for x in things)
+    return import_module(".frames" if is_labelled else ".arrays", __package__)
 
 
 def is_real(x: Any) -> bool:

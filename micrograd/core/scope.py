@@ -7,11 +7,18 @@ Python must not decide anything from it. tracing/ says what happens then.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import sys
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar, copy_context
-from typing import Any
+from operator import attrgetter
+from typing import Any, TypeVar, cast
 
+from . import graph
 from .clock import now
+from .reals import Node
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 active: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
@@ -21,6 +28,8 @@ traces: list[Any] = []
 
 class Scope:
     """Values act as numbers. Subclasses see, and can change, whatever Python asks of one."""
+
+    _from_numpy: graph.Descendants | None = None
 
     def __init__(self) -> None:
         self.began = now()
@@ -38,7 +47,24 @@ class Scope:
 
     def compare(self, test: Any, a: Any, b: Any) -> Any:
         """The outcome of `test`, a comparison op, on two nodes."""
-        return test.forward(a._number, b._number) == 1
+        outcome = test.forward(a._number, b._number) == 1
+        return sys.modules["numpy"].bool_(outcome) if self.is_numpys(a, b) else outcome
+
+    def note_variables(self, variables: Any) -> None:
+        """These are being differentiated."""
+
+    def note_numpy(self, things: Iterable[Any]) -> None:
+        """On plain numbers these would be NumPy's floats, and so would arithmetic on them."""
+        for thing in things:
+            if isinstance(thing, Node):
+                vars(thing)["_is_numpys"] = True
+        if self._from_numpy is None:
+            is_source = attrgetter("_is_numpys")
+            self._from_numpy = graph.Descendants(self.began, is_source, attrgetter("is_operator"))
+
+    def is_numpys(self, *nodes: Any) -> bool:
+        """It matters for comparisons: `~` negates NumPy's booleans, and `+` joins them."""
+        return self._from_numpy is not None and any(map(self._from_numpy.__contains__, nodes))
 
     def hash(self, node: Any) -> int:
         return object.__hash__(node)
@@ -51,6 +77,18 @@ class Scope:
 def current() -> Scope:
     """The active scope, or else a new one."""
     return active.get() or Scope()
+
+
+def outside(f: _F) -> _F:
+    """Decorates code that keeps nodes in sets and dicts, and may be called inside `grad`."""
+
+    @functools.wraps(f)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        context = copy_context()
+        context.run(active.set, None)
+        return context.run(f, *args, **kwargs)
+
+    return cast(_F, run)
 
 
 def trace_of(*nodes: Any) -> Any:

@@ -21,9 +21,12 @@ class SourceLine(NamedTuple):
 
 def first_line(f: object) -> SourceLine | None:
     """Where a function, a method or a callable object is defined, if that is in the user's code."""
-    code = getattr(f, "__code__", None) or getattr(type(f).__call__, "__code__", None)
-    is_users = code and str(getattr(f, "__module__", "")).partition(".")[0] not in _LIBRARIES
-    return SourceLine(code.co_filename, code.co_firstlineno) if code and is_users else None
+    f = f if hasattr(f, "__code__") else type(f).__call__
+    f = getattr(f, "__wrapped__", f)
+    code, home = getattr(f, "__code__", None), str(getattr(f, "__module__", ""))
+    if code is None or home.partition(".")[0] in _LIBRARIES:
+        return None
+    return SourceLine(code.co_filename, code.co_firstlineno)
 
 
 def user_line() -> SourceLine | None:

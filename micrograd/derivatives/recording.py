@@ -11,6 +11,7 @@ from ..core.clock import now
 from ..core.reals import is_a
 from ..engine import Value
 from . import trees
+from .as_numbers import Differentiating, check_nan
 
 
 class Recording:
@@ -23,8 +24,9 @@ class Recording:
         kwargs: dict[str, Any],
         positions: Sequence[int],
     ) -> None:
-        inside = scope.current()
-        self.began = now()
+        around = scope.active.get()
+        inside = around or Differentiating()
+        self.began = now() if around else inside.began
         self.variables: list[Value] = []
         self.forms: list[trees.Form] = []
         # Whether anything depends on a Value of the caller's, so that results must be Values too.
@@ -35,13 +37,18 @@ class Recording:
             leaves, form = trees.flatten(args[i], f"Argument {i}")
             # A variable is a node of its own, so one Value passed twice has two separate partials.
             fresh = [Value(x) if type(x) is float else ops.identity(x) for x in leaves]
-            inner[i] = fresh[0] if form is None else trees.unflatten(form, fresh)
+            inner[i] = trees.as_arguments(form, fresh, inside)
+            if type(args[i]) is not float:
+                trees.note_numpy_scalars(args[i], inner[i], inside)
             self.variables += fresh
             self.forms.append(form)
         self.ready = now()
+        inside.note_variables(self.variables)
 
         result = inside.run(inside.call, f, *inner, **kwargs)
         self.outputs, self.form = trees.flatten(result, "The result of the function")
+        if not around and isinstance(inside, Differentiating):
+            check_nan(inside, f, args, kwargs, self.outputs)
         self._claim([v for v in self.outputs if type(v) is not float])
         if self.nested:
             others = [x for i, x in enumerate(args) if i not in positions]

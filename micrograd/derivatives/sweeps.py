@@ -144,7 +144,7 @@ def _links(node: Value, cache: SlopeCache | None) -> list[tuple[Value, Any, Any]
         slopes = op.partials(*given, out)
     except ZeroDivisionError:  # between constants, which came as floats
         slopes = op.partials(*inputs, node)
-    gates = op.gates(*given) if op.gates else [True] * len(inputs)
+    gates = list(map(_as_flag, op.gates(*given))) if op.gates else [True] * len(inputs)
     links = [
         (v, is_open, slope)
         for v, is_open, slope in zip(inputs, gates, slopes, strict=True)
@@ -160,7 +160,7 @@ def _lookup_links(node: Value, picks: dict[object, Any]) -> list[tuple[Value, An
         return _links(node, None)
     if (key := (id(position._inputs[0]), position._point)) not in picks:
         slopes, gates = lists.lookup.partials(*node._inputs, node), lists.take_gates(*node._inputs)
-        picks[key] = list(zip(gates[1:], slopes[1:], strict=True))
+        picks[key] = list(zip(map(_as_flag, gates[1:]), slopes[1:], strict=True))
     pairs = zip(items, picks[key], strict=True)
     return [(v, is_open, slope) for v, (is_open, slope) in pairs if is_open is not False]
 
@@ -173,6 +173,10 @@ def _as_it_was(node: Value, number: float) -> Any:
     past = ops.identity(node)
     past._number, past._point = number, (number, number)
     return past
+
+
+def _as_flag(gate: Any) -> Any:
+    return gate if isinstance(gate, Value) else bool(gate)  # it may be one of NumPy's booleans
 
 
 def _both(a: Any, b: Any) -> Any:

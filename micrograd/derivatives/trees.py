@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from math import prod
 from typing import Any
 
 from ..core.reals import advice, is_a, is_array, is_real, real
+from ..core.scope import Scope
 from ..engine import Value
 
 # A form is None for one number, or (kind, detail): (list, forms), (tuple, forms), a named tuple's
 # (class, forms), (dict, ((key, form), ...)) or (ARRAY, shape). Equal forms mean equal shapes.
 Form = Any
 ARRAY = "array"
-_LEAVES = frozenset((float, Value))
+_LEAVES, _PLAIN = frozenset((float, Value)), frozenset((float, int))
+
+
+class Labelled(tuple[int, ...]):
+    """The shape of a pandas series or frame, with the labels of its `axes`."""
+
+    axes: list[Any]
 
 
 def flatten(tree: Any, what: str) -> tuple[list[Any], Form]:
@@ -35,15 +42,28 @@ def numbers(tree: Any, what: str) -> tuple[list[float], Form]:
     return leaves, form
 
 
-def copied(tree: Any) -> Any:
-    """New containers with the same things in them, for a function that may change its arguments."""
-    if type(tree) in (list, tuple):
-        return type(tree)(map(copied, tree))
-    if isinstance(tree, tuple) and hasattr(tree, "_fields"):
-        return type(tree)(*map(copied, tree))
+def copied(tree: Any, leaf: Callable[[Value], Any] | None = None) -> Any:
+    """New containers with the same things in them, or with `leaf` applied to each Value."""
+    if type(tree) in (list, tuple) or is_named_tuple(tree):
+        is_flat = _PLAIN.issuperset(map(type, tree))
+        return like(tree, list(tree) if is_flat else [copied(x, leaf) for x in tree])
     if type(tree) is dict:
-        return {key: copied(x) for key, x in tree.items()}
+        return {key: copied(x, leaf) for key, x in tree.items()}
+    if leaf and (isinstance(tree, Value) or (is_array(tree) and as_array(tree).dtype == object)):
+        leaves, form = flatten(tree, "An argument")
+        return as_arguments(form, [leaf(x) if isinstance(x, Value) else x for x in leaves])
     return tree.copy() if is_array(tree) else tree
+
+
+def is_named_tuple(x: object) -> bool:
+    return isinstance(x, tuple) and hasattr(type(x), "_fields")
+
+
+def like(container: Any, items: list[Any]) -> Any:
+    """The items in a tuple or a named tuple if `container` is one, or else in their list."""
+    if is_named_tuple(container):
+        return type(container)(*items)
+    return tuple(items) if isinstance(container, tuple) else items
 
 
 def _collect(tree: Any, leaves: list[Any], what: str) -> Form:
@@ -51,14 +71,14 @@ def _collect(tree: Any, leaves: list[Any], what: str) -> Form:
         leaves.append(tree if isinstance(tree, Value) else real(tree, what))
         return None
     if isinstance(tree, (list, tuple)):
-        kind = type(tree) if hasattr(tree, "_fields") else list if isinstance(tree, list) else tuple
+        kind = type(tree) if is_named_tuple(tree) else list if isinstance(tree, list) else tuple
         if _LEAVES.issuperset(map(type, tree)):
             leaves += tree
             return kind, (None,) * len(tree)
         return kind, tuple(_collect(x, leaves, f"{what}[{i}]") for i, x in enumerate(tree))
     if isinstance(tree, dict):
         return dict, tuple((k, _collect(x, leaves, f"{what}[{k!r}]")) for k, x in tree.items())
-    if hasattr(tree, "__array__") and not isinstance(tree, (str, bytes, complex)):
+    if hasattr(type(tree), "__array__") and not isinstance(tree, (str, bytes, complex)):
         array = as_array(tree)
         if array.dtype.kind in "biuf":
             leaves += array.astype(float).ravel().tolist()
@@ -67,7 +87,11 @@ def _collect(tree: Any, leaves: list[Any], what: str) -> Form:
         else:
             for i, x in enumerate(array.ravel().tolist()):
                 leaves.append(x if isinstance(x, Value) else real(x, f"{what}[{i}]"))
-        return ARRAY, array.shape
+        if not is_a(tree, "pandas", "Series", "DataFrame"):
+            return ARRAY, array.shape
+        shape = Labelled(array.shape)
+        shape.axes = tree.axes
+        return ARRAY, shape
     fix = "Make it a list." if isinstance(tree, Iterable) and not isinstance(tree, str) else ""
     raise TypeError(
         f"{what} is {type(tree).__name__} {tree!r:.40}, but must be a real number, or a list, "
@@ -85,10 +109,37 @@ def as_array(data: Any) -> Any:
 
 def unflatten(form: Form, leaves: Iterable[Any]) -> Any:
     """The tree of that form, holding `leaves`."""
-    return _build(form, iter(leaves))
+    return _build(form, iter(leaves), lambda array, shape: array)
 
 
-def _build(form: Form, leaves: Iterator[Any]) -> Any:
+def as_arguments(form: Form, leaves: Iterable[Any], inside: Scope | None = None) -> Any:
+    """The same for a user's function, which must get its series and frames back as such."""
+
+    def finish(array: Any, shape: tuple[int, ...]) -> Any:
+        if inside:
+            inside.note_numpy(array.flat)
+        if not isinstance(shape, Labelled):
+            return array
+        from ..core.frames import labelled
+
+        return labelled(array, shape.axes)
+
+    return _build(form, iter(leaves), finish)
+
+
+def note_numpy_scalars(given: Any, stand_in: Any, inside: Scope) -> None:
+    """Tell the scope which of the Values in `stand_in` stand for NumPy's own scalars."""
+    if isinstance(given, dict):
+        given, stand_in = list(given.values()), list(stand_in.values())
+    if not isinstance(given, (list, tuple)):
+        if is_a(given, "numpy", "generic", "ndarray"):
+            inside.note_numpy([stand_in])
+    elif not _LEAVES.issuperset(map(type, given)):
+        for pair in zip(given, stand_in, strict=True):
+            note_numpy_scalars(*pair, inside)
+
+
+def _build(form: Form, leaves: Iterator[Any], finish: Callable[..., Any]) -> Any:
     if form is None:
         return next(leaves)
     kind, detail = form
@@ -97,13 +148,16 @@ def _build(form: Form, leaves: Iterator[Any]) -> Any:
 
         items = list(islice(leaves, prod(detail)))
         if all(type(x) is float for x in items):
-            return numpy.array(items, dtype=float).reshape(detail)
+            return finish(numpy.array(items, dtype=float).reshape(detail), detail)
+        from ..core.arrays import ValueArray
+
         # np.exp looks for a method on each item, so in an array of objects all must be Values.
         items = [Value(x) if type(x) is float else x for x in items]
-        return numpy.fromiter(items, dtype=object, count=len(items)).reshape(detail)
+        array = numpy.fromiter(items, dtype=object, count=len(items)).reshape(detail)
+        return finish(array.view(ValueArray), detail)
     if kind is dict:
-        return {key: _build(part, leaves) for key, part in detail}
-    items = [next(leaves) if part is None else _build(part, leaves) for part in detail]
+        return {key: _build(part, leaves, finish) for key, part in detail}
+    items = [next(leaves) if part is None else _build(part, leaves, finish) for part in detail]
     return items if kind is list else tuple(items) if kind is tuple else kind(*items)
 
 
@@ -117,13 +171,25 @@ def size(form: Form) -> int:
     return sum(size(part[1] if kind is dict else part) for part in detail)
 
 
+def shape_of(form: Form) -> tuple[int, ...] | None:
+    """The shape of the array that could stand for the form, if one could."""
+    if form is None or form[0] == ARRAY:
+        return form[1] if form else ()
+    shapes = set(map(shape_of, set(form[1]))) if form[0] is not dict else {None}
+    if len(shapes) > 1 or None in shapes:
+        return None
+    return (len(form[1]), *(shapes.pop() or () if shapes else ()))
+
+
 def describe(form: Form) -> str:
     """A form in words, for messages."""
     if form is None:
         return "a number"
     kind, detail = form
+    if labels := names(form):
+        return f"{'a series' if kind == ARRAY else kind.__name__} with the names {labels!r:.200}"
     if kind == ARRAY:
-        return f"an array of shape {detail}"
+        return f"an array of shape {tuple(detail)}"
     if kind is dict:
         return "{" + ", ".join(f"{key!r}: {describe(part)}" for key, part in detail[:8]) + "}"
     if not any(detail):
@@ -133,9 +199,23 @@ def describe(form: Form) -> str:
     return f"a {kind.__name__} of ({', '.join(map(describe, detail[:8]))})"
 
 
+def names(form: Form) -> list[Any] | None:
+    """The fields of a named tuple, the labels of a series or the columns of a frame."""
+    if form is None or form[0] in (list, tuple, dict):
+        return None
+    if form[0] != ARRAY:
+        return list(form[0]._fields)
+    return form[1].axes[-1].tolist() if isinstance(form[1], Labelled) else None
+
+
 def same_shape(a: Form, b: Form) -> bool:
-    """Whether two forms hold their numbers in the same places. A list can stand for an array."""
-    if a == b:
+    """Whether two forms hold their numbers in the same places. A list can stand for an array.
+
+    With other names, or the same in another order, nothing says if names or places are meant.
+    """
+    if (ours := names(a)) and (theirs := names(b)) and ours != theirs:
+        return False
+    if a == b and (a is None or a[0] == ARRAY or not any(a[1])):
         return True
     a, b = _parts(a), _parts(b)
     if a is None or b is None:

@@ -18,6 +18,11 @@ _LEAK = (
     "A number depends on this variable but has no gradient behind it. Look for .data, detach(), "
     "a Value(...) made from a computed number, or a child missing from Value(data, children)."
 )
+_BRANCH = (
+    "A branch hides the slope. Nearby points take another way at {}\nThe gradient is that of the "
+    "steps that were taken here, and a shortcut or a solver's steps have another slope than the "
+    "answer. Leave the shortcut out, or end the solver with a Newton step that is always taken."
+)
 
 
 def fault(failure: Comparison, rules: Rules) -> str:
@@ -29,9 +34,11 @@ def fault(failure: Comparison, rules: Rules) -> str:
     by_rules = chain_rule(line.links, line.direction, root, {})
     if math.isfinite(by_rules.error) and failure.measurement.estimate.allows(by_rules):
         return "Each op's slopes are right, but backward() does not combine them by the chain rule."
+    branch = failure.measurement.branch
+    leak = _BRANCH.format(branch) if branch else _LEAK
     for node in _suspects(failure, root):
         if node not in run.ops or run.ops[node] in (switches.detached, lists.peak):
-            return _LEAK
+            return leak
         if not has_slopes(run.nodes[node]):
             return (
                 f"{_call(run, node)} has no _backward, so it passes nothing back. Set "
@@ -51,7 +58,7 @@ def fault(failure: Comparison, rules: Rules) -> str:
                     f"is {_shown(run.slopes[node][position])}, but finite differences on that op "
                     f"alone give {rules.measured(node, position)}."
                 )
-    return _LEAK if line.escapes_graph else "No single op's rule was found to be at fault."
+    return leak if line.escapes_graph or branch else "No single op's rule was found to be at fault."
 
 
 def likeliest_variable(failure: Comparison, rules: Rules) -> int | None:

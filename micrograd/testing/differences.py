@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from ..core.source import SourceLine
 from .estimate import UNKNOWN, Estimate
 from .line import Line, Sample
 
@@ -18,6 +19,7 @@ RATIO = 2.3  # between steps. With 2, they could all be whole periods of a wave.
 WIDTH = 4  # steps to an extrapolation
 AIM = 1e-8  # the search ends once a claim is confirmed to this precision
 MOST_STEPS = 100
+SLIVER = 1e-4  # of a variable's size
 
 
 class Rung(NamedTuple):
@@ -31,6 +33,11 @@ class Measurement(NamedTuple):
     rungs: Sequence[Rung] = ()  # the steps that it came from
     noise: float = math.inf  # the part of its error that is rounding
     is_limited_by_rounding: bool = False
+
+    @property
+    def branch(self) -> SourceLine | None:
+        """Where the shortest of its steps took another way than the centre, if it did."""
+        return (self.rungs[-1].ahead.branch or self.rungs[-1].behind.branch) if self.rungs else None
 
     def widened(self, error: float) -> Measurement:
         return self._replace(estimate=self.estimate._replace(error=max(self.estimate.error, error)))
@@ -48,6 +55,8 @@ def measure(line: Line, output: int, claim: Estimate, limit: float = 1e3) -> Mea
         if not new.is_limited_by_rounding and not new.estimate.error < new.estimate.size / 100:
             unsettled.append(new)
             continue
+        if _only_a_sliver_agrees(line, new, found, claim):
+            return _most_credible(found, UNKNOWN)
         if new.estimate.confirms(claim, AIM):
             return new
         found.append(new)
@@ -63,6 +72,25 @@ def measure(line: Line, output: int, claim: Estimate, limit: float = 1e3) -> Mea
     return best
 
 
+def _only_a_sliver_agrees(
+    line: Line, new: Measurement, longer: list[Measurement], claim: Estimate
+) -> bool:
+    """Whether the centre's own branch is too narrow to count, as within a solver's tolerance.
+
+    That is so if the longer steps, which all left it, saw a smooth function of another slope.
+    """
+    if not longer or new.branch or not all(m.branch for m in longer):
+        return False
+    around = _most_credible(longer, UNKNOWN).estimate
+    is_narrow = new.rungs[0].step < SLIVER * _size(line)
+    return is_narrow and around.error < around.size / 1000 and not around.allows(claim)
+
+
+def _size(line: Line) -> float:
+    point = line.subject.point
+    return min(max(abs(point[i]), 1.0) / abs(rate) for i, rate in line.direction.items())
+
+
 def extrapolate(values: Sequence[float], powers: Sequence[int] = (2, 4, 6)) -> float:
     """Richardson's limit of values at shrinking steps, whose errors go as `powers` of the step."""
     for power in powers[: len(values) - 1]:
@@ -72,8 +100,7 @@ def extrapolate(values: Sequence[float], powers: Sequence[int] = (2, 4, 6)) -> f
 
 def _first_step(line: Line, output: int, claim: Estimate, limit: float) -> float:
     """A tenth of the variables' size, or more if rounding needs it, and no more than ops allow."""
-    point = line.subject.point
-    size = min(max(abs(point[i]), 1.0) / abs(rate) for i, rate in line.direction.items())
+    size = _size(line)
     needed = 1e12 * line.centre.noise[output] / abs(claim.slope) if abs(claim.slope) > 0 else 0.0
     return min(max(size / 10, needed), limit * size, line.longest_step, 1e300)
 

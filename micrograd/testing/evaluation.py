@@ -13,6 +13,7 @@ from ..derivatives.sweeps import Links as Links
 from ..derivatives.sweeps import propagate
 from ..engine import Value
 from . import reach
+from .branches import Taken
 from .estimate import Estimate
 
 EPSILON = sys.float_info.epsilon
@@ -23,7 +24,8 @@ Direction = Mapping[int, float]  # how fast each of some variables moves
 class Evaluation:
     """The variables are nodes 0, 1, 2..., and every other node comes after its inputs."""
 
-    def __init__(self, variables: Sequence[Value], outputs: Sequence[Value]) -> None:
+    def __init__(self, variables: Sequence[Value], outputs: Sequence[Value], taken: Taken) -> None:
+        self.taken = taken
         self.nodes = nodes = list(dict.fromkeys([*variables, *graph.walk(outputs)]))
         place = {v: i for i, v in enumerate(nodes)}
         self.variables = range(len(variables))

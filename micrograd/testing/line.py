@@ -6,7 +6,9 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..core.source import SourceLine
 from . import reach
+from .branches import first_difference
 from .evaluation import EPSILON, Direction, Evaluation, Links, adjoints, finite_sum, tangents
 from .subject import Subject
 
@@ -15,6 +17,7 @@ class Sample(NamedTuple):
     outputs: list[float]
     noise: list[float]  # for each output
     numbers: list[float] | None  # of every node, if the graph has the same shape as at the centre
+    branch: SourceLine | None  # where the function took another way than at the centre
 
 
 class Line:
@@ -122,7 +125,8 @@ class Line:
             )
             for y in run.outputs
         ]
-        return Sample(run.results, noise, run.numbers if same_shape else None)
+        branch = first_difference(self.run.taken, run.taken)
+        return Sample(run.results, noise, run.numbers if same_shape else None, branch)
 
 
 def _closed(run: Evaluation, node: int) -> list[bool]:

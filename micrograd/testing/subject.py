@@ -15,6 +15,7 @@ from ..core.clock import now
 from ..core.lists import dot
 from ..derivatives import sweeps, trees
 from ..engine import Value
+from .branches import Branches
 from .closures import preserved
 from .evaluation import Evaluation
 
@@ -35,12 +36,15 @@ class Subject:
             variables = self.weights or [Value(x) for x in point]
             for v, x in zip(self.weights, point, strict=False):
                 v.data = x
-            results, form = trees.flatten(self.run(variables), "The result of the function")
+            watch = Branches(variables, of_weights=bool(self.weights))
+            results, form = trees.flatten(
+                watch.run(self.run, variables), "The result of the function"
+            )
             outputs = [y if isinstance(y, Value) else Value(y) for y in results]
             names = _paths("f", form)
             for _ in range(self.order - 1):
                 outputs, names = self._differentiate(variables, outputs, names)
-            return Evaluation(variables, outputs), names
+            return Evaluation(variables, outputs, watch.taken), names
 
     def to_order(self, order: int) -> Subject:
         """The subject whose gradients are this one's derivatives of that order."""
@@ -81,11 +85,13 @@ def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
         )
     _check_arity(f, len(args))
     form = (tuple, [form for _, form in flat])
-    passed = {x for x in leaves if isinstance(x, Value)}
+    passed = {id(x) for x in leaves if isinstance(x, Value)}
 
     def run(variables: Sequence[Value]) -> Any:
+        arguments = trees.as_arguments(form, variables, scope.current())
+        trees.note_numpy_scalars(tuple(args), arguments, scope.current())
         try:
-            result = scope.current().run(f, *trees.unflatten(form, variables))  # as in `grad`
+            result = f(*arguments)
         except TypeError as error:
             if "integer" not in str(error):  # as range(n) and xs[i] say of a Value
                 raise
@@ -93,7 +99,7 @@ def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
                 f"{error}. Every number in the arguments becomes a Value, so keep counts and "
                 "indices out of them: check_gradients(lambda x: f(x, 3), 0.5)."
             ) from error
-        if passed and not passed.isdisjoint(_behind(result)):
+        if passed and not passed.isdisjoint(map(id, _behind(result))):
             raise ValueError(
                 "The function reaches a Value that was passed to it through its closure, where "
                 "the check cannot move it. Write check_gradients(lambda: ..., wrt=values)."

@@ -43,11 +43,13 @@ def trace(
     flat = [trees.numbers(example, f"Example {i}") for i, example in enumerate(examples)]
     form = (tuple, tuple(part for _, part in flat))
     state = Trace([x for numbers, _ in flat for x in numbers])
-    result = state.run(lambda: state.call(f, *trees.unflatten(form, state.inputs)))
+    arguments = trees.as_arguments(form, state.inputs, state)
+    trees.note_numpy_scalars(tuple(examples), arguments, state)
+    result = state.run(state.call, f, *arguments)
     results, result_form = trees.flatten(result, "The result of the function")
     copier = _Copier(differentiable)
     copier.copy(state, weights, results)
-    del result, results, state.positions[:]
+    del arguments, result, results, state.positions[:]
     outside = _make_constants_of_the_unheld(copier.graph, copier.outside)
     return Traced(copier.graph.copy(), outside, bool(copier.positions), form, result_form)
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any
 
 from .. import ops
 from ..core import clock, graph, lists, switches
 from ..core.node import apply
 from ..core.op import Op
-from ..core.scope import Scope, active, traces
+from ..core.reals import is_a
+from ..core.scope import Scope, active, current, traces
 from ..engine import Value
 from . import purity
 from .errors import refuse
@@ -64,6 +65,13 @@ def _logical(op: Op) -> Callable[[Value, Any], Any]:
     return method
 
 
+def _is_numpys_boolean(x: Any) -> bool:
+    if not isinstance(x, Condition):
+        return is_a(x, "numpy", "bool_")
+    inside = current()
+    return any(_is_numpys_boolean(v) or inside.is_numpys(v) for v in graph.inputs(x))
+
+
 class Condition(Value):
     """A comparison whose outcome is not known until the program runs. It is worth 0 or 1."""
 
@@ -74,7 +82,13 @@ class Condition(Value):
     __or__ = __ror__ = _logical(switches.any_of)
     __xor__ = __rxor__ = _logical(switches.not_equal)
 
-    def __invert__(self) -> NoReturn:
+    def __add__(self, other: Any) -> Value:
+        both_numpys = _is_numpys_boolean(self) and _is_numpys_boolean(other)
+        return self | other if both_numpys else super().__add__(other)
+
+    def __invert__(self) -> Any:
+        if _is_numpys_boolean(self):
+            return apply(switches.equal, (self, 0.0), Condition)
         refuse("~ does not negate a Python boolean", "Swap the branches of where instead.")
 
 

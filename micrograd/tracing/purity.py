@@ -14,6 +14,7 @@ from ..core import graph
 from ..core.clock import now
 from ..core.source import first_line
 from ..derivatives import trees
+from ..derivatives.as_numbers import difference_on_numbers, has_nan
 from .errors import refuse
 
 _FIX = (
@@ -28,6 +29,7 @@ def run_twice(f: Callable[..., Any], args: Sequence[Any], source: Any) -> Any:
     first = fingerprint(f(*trees.copied(args)), since)
     generators = _generators()
     before = list(map(_state, generators))
+    unspoilt = trees.copied(args)
     result = f(*args)
     if drawn := [g for g, state in zip(generators, before, strict=True) if state != _state(g)]:
         library = ".".join(type(drawn[0]).__module__.split(".")[:2]).removesuffix("._C")
@@ -35,6 +37,9 @@ def run_twice(f: Callable[..., Any], args: Sequence[Any], source: Any) -> Any:
     elif fingerprint(result, since) != first:
         what = "two runs differ, as with random numbers, a counter or the time"
     else:
+        leaves = trees.flatten(result, "")[0]
+        if has_nan(leaves) and (problem := difference_on_numbers(source, unspoilt, {}, leaves)):
+            refuse(problem, "", first_line(source))
         return result
     refuse(f"the function is not pure: {what}", _FIX, first_line(source))
 

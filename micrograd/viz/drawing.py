@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..core import graph
 from ..core.notes import returned
+from ..core.scope import outside
 from ..engine import Value
 from ..nonfinite import check_root
 from . import dot, style
@@ -13,6 +14,7 @@ from .snapshot import CHANGED, Snapshot
 from .text import readable
 
 
+@outside
 def draw(root: Value, *, depth: int | None = None, rankdir: str = "LR") -> Picture:
     """The graph behind `root`, as a `graphviz.Digraph` that shows itself in notebooks.
 

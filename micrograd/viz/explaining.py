@@ -9,6 +9,7 @@ from __future__ import annotations
 from math import prod
 from typing import NamedTuple
 
+from ..core.scope import outside
 from ..engine import Value
 from . import formula as f
 from .formula import Formula
@@ -47,6 +48,7 @@ class Explanation:
         return f"$${self.latex}$$"
 
 
+@outside
 def explain(root: Value, wrt: Value) -> Explanation:
     """How the chain rule gives d(root)/d(wrt), in symbols and then in numbers."""
     if not isinstance(wrt, Value):

@@ -12,6 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from ..core.scope import outside
 from ..engine import Value
 from . import dot, style
 from .drawing import notes
@@ -65,6 +66,7 @@ class Page:
         return f"<Page of {counted(len(self._views), 'view')}: save(path) writes it as HTML>"
 
 
+@outside
 def explore(root: Value) -> Page:
     """A page on which to open layers and neurons, and to step through both passes behind `root`."""
     return Page(Snapshot(root))

@@ -5,20 +5,28 @@ from __future__ import annotations
 import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from importlib.util import find_spec
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from micrograd import Value, nn, sigmoid
+from micrograd import Value, compiler, nn, sigmoid
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-CAN_COMPILE = all(find_spec(package) for package in ("numpy", "llvmlite"))
 
 Rows = Sequence[Sequence[float]]
 Watch = Callable[[int, float], None]
 """`watch(sweep, cost)` is told of each sweep."""
+
+
+@cache
+def why_not_compiled() -> str | None:
+    try:
+        compiler.load()
+    except ImportError as error:
+        return str(error)
+    return None
 
 
 class Experiment(ABC):
@@ -90,7 +98,7 @@ class Training(Experiment):
             seed=self.seed,
             callback=callback,
             progress=False,
-            compiled=CAN_COMPILE,
+            compiled=why_not_compiled() is None,
         ).loss
 
     def after_sweep(self, costs: Sequence[float]) -> bool:

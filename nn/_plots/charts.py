@@ -74,7 +74,7 @@ def decision_boundary(
         raise TypeError("The model comes first: decision_boundary(model, X, Y)")
     if count(resolution, "resolution", least=2) > MAX_RESOLUTION:
         raise ValueError(f"resolution is at most {MAX_RESOLUTION} points a side, not {resolution}")
-    table = Table(X, "X")
+    table = Table(X, "X", getattr(model, "_fitted_columns", None))
     points, targets = table.matrix(), Table(Y, "Y").matrix()
     if points.shape[1] != 2:
         raise ValueError(f"A decision boundary needs X with 2 columns, not {points.shape[1]}")

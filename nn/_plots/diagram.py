@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from micrograd import Value
 from micrograd.core import graph, lists
 
+from .._holdings import parts
 from .._losses import items
-from .._module import parts
 from .axes import INK, NEGATIVE, POSITIVE, axes, matplotlib, names
 
 if TYPE_CHECKING:

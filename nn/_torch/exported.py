@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from micrograd import Value
 from micrograd.compiler import arguments
+from micrograd.core import graph
 from micrograd.derivatives import trees
 
 from .._module import Module
@@ -23,9 +23,9 @@ class Exported(torch.nn.Module):
 
     def __init__(self, model: Module, example_x: Any) -> None:
         super().__init__()
-        example = example_x.tolist() if isinstance(example_x, Tensor) else example_x
+        example = example_x.detach().cpu().numpy() if isinstance(example_x, Tensor) else example_x
         numbers, form = trees.flatten(example, "example_x")
-        example = trees.unflatten(form, [x.data if isinstance(x, Value) else x for x in numbers])
+        example = trees.copied(example, graph.number)
         f = (lambda x: model(x)) if is_ours(model) else model
         traced = trace_model(model, f, [example], differentiable=True)
         self.output_form = traced.result_form
@@ -36,10 +36,10 @@ class Exported(torch.nn.Module):
         self.plan = Plan(traced, list(named.values()))
         self.first_weights = {name: weight.data for name, weight in named.items()}
 
-        shape = arguments.shape_of(form)
+        shape = trees.shape_of(form)
         self.case_shape = (len(numbers),) if shape is None else shape
         is_array = self.output_form is None or self.output_form[0] in (list, trees.ARRAY)
-        self.output_shape = arguments.shape_of(self.output_form) if is_array else None
+        self.output_shape = trees.shape_of(self.output_form) if is_array else None
         # Follows .float(), so that inputs can be converted even if there are no weights.
         self.register_buffer("like", torch.zeros(1, dtype=torch.float64))
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from micrograd import Value
-from micrograd.compiler import arguments
 from micrograd.compiler.arguments import Array
 from micrograd.compiler.program import BadIndex, Program
 from micrograd.compiler.runtime.descent import Descent
@@ -43,20 +42,23 @@ class NativeTrainer:
         self.as_traced: tuple[Attributes, list[Any] | None] | None = None
         self.stride = 1  # steps to a call
 
-    def keeps_up_with(self, callback: Callable[[], object]) -> tuple[object, bool]:
-        """Run a callback. Gives its result, and whether the trace still stands for the model."""
-        job = self.job
+    def expect_changes(self) -> None:
         if self.as_traced is None:
+            job = self.job
             is_plain = is_ours(job.model, job.loss)  # then no code of the user's can be involved
             self.as_traced = Attributes([job.model, job.loss]), None if is_plain else _outline(job)
-        result = callback()
-        for table, source in zip(self.tables, (job.X, job.Y), strict=True):
-            if source.may_have_changed():  # the callback may have added noise, say
-                table[:] = source.matrix()
-        attributes, outline = self.as_traced
+
+    def keeps_up(self, has_new_data: bool) -> bool:
+        """Whether the trace still stands for the job, after whatever a callback did."""
+        assert self.as_traced
+        job, (attributes, outline) = self.job, self.as_traced
+        for table, source in zip(self.tables, (job.X, job.Y), strict=True) if has_new_data else ():
+            if table.shape != (matrix := source.matrix()).shape:
+                return False
+            table[:] = matrix
         if self.weights != self.optimizer.params or attributes.first_change():
-            return result, False
-        return result, is_ours() if outline is None else outline == _outline(job)
+            return False
+        return is_ours() if outline is None else outline == _outline(job)
 
     def _code(self) -> Descent:
         key = self.exact, bool(getattr(self.optimizer, "momentum", 0))  # the rule's one branch
@@ -214,5 +216,5 @@ def predict(model: Any, inputs: Table) -> list[Any]:
         with naming_row(row):
             raise IndexError(problem) from None
     if form is None or form[0] == trees.ARRAY or form == result_form:
-        return rows.reshape(len(rows), *arguments.shape_of(form) or ()).tolist()  # type: ignore[no-any-return]
+        return rows.reshape(len(rows), *trees.shape_of(form) or ()).tolist()  # type: ignore[no-any-return]
     return [trees.unflatten(form, row) for row in rows.tolist()]

@@ -33,10 +33,14 @@ class Job:
     optimizer: Any
     X: Table
     Y: Table
-    batch_size: int
+    largest_batch: float
     mean: bool
     shuffle_key: int | None
     targets_checked: bool = False
+
+    @property
+    def batch_size(self) -> int:
+        return int(min(self.largest_batch, self.X.count))
 
     def case_loss(self, x: Any, y: Any) -> Any:
         output = self.model(x)
@@ -142,9 +146,12 @@ class EagerTrainer:
         finally:
             self.clear()
 
-    def keeps_up_with(self, callback: Callable[[], object]) -> tuple[object, bool]:
-        """Run a callback. Gives its result, and True: nothing here goes stale."""
-        return callback(), True
+    def expect_changes(self) -> None:
+        """A callback is about to run."""
+
+    def keeps_up(self, has_new_data: bool) -> bool:
+        """Whether this trainer still stands for the job. Nothing here goes stale."""
+        return True
 
     def accumulate(self, batch: Sequence[int], epoch: int) -> Iterator[float]:
         """Add each case's gradient to the weights', one graph at a time, and yield its loss."""

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+import math
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import micrograd
-from micrograd import plain
-from micrograd.compiler import NEEDS, require_fast_extra
+from micrograd import compiler, plain
 from micrograd.core import floats, graph
+from micrograd.core.reals import is_a
 from micrograd.derivatives import trees
 
+from .._holdings import COLUMNS, contents
 from .._initial import Seed, generator
 from .._layers import MLP, Embedding, Layer, Neuron, Sequential, count
-from .._module import assign
+from .._module import Module, assign
 from .._optimizers import SGD, Adam, Optimizer
 from .eager import BadRow, EagerTrainer, Job, naming_row
 from .progress import Progress
 from .purity import is_ours
-from .tables import Table
+from .tables import Table, check_pairing
 
 
 @dataclass
@@ -69,17 +70,13 @@ def fit(
     _check_parts(model, loss, optimizer, callback)
     if reduction not in ("mean", "sum"):
         raise ValueError(f'reduction is "mean" or "sum", not {reduction!r:.40}')
-    inputs, targets = _inputs(model, X), Table(Y, "Y")
-    if inputs.count != targets.count:
-        raise ValueError(
-            f"X has {inputs.count} rows but Y has {targets.count}. Give one target per case."
-        )
-    size = (
-        inputs.count if batch_size is None else min(count(batch_size, "batch_size"), inputs.count)
-    )
+    as_lists, fitted = is_ours(model, loss), _fitted_columns(model)
+    inputs, targets = Table(X, "X", fitted, as_lists), Table(Y, "Y", fitted, as_lists)
+    most = math.inf if batch_size is None else count(batch_size, "batch_size")
+    _check_tables(model, inputs, targets)
     rng = generator(seed)
-    key = rng.getrandbits(62) if shuffle and size < inputs.count else None
-    job = Job(model, loss, optimizer, inputs, targets, size, reduction == "mean", key)
+    key = rng.getrandbits(62) if shuffle and most < inputs.count else None
+    job = Job(model, loss, optimizer, inputs, targets, most, reduction == "mean", key)
 
     trainer, advice = _trainer(job, epochs, compiled)
     history = History(compiled=not isinstance(trainer, EagerTrainer))
@@ -92,15 +89,22 @@ def fit(
                     for done in run:
                         bar.show(done)
                 if callback:
-                    stop, unchanged = trainer.keeps_up_with(lambda: callback(history))
-                    if stop:
+                    trainer.expect_changes()
+                    stop = callback(history)
+                    if (stop is True or is_a(stop, "numpy", "bool_")) and stop:
                         break
-                    if not unchanged:
+                    if has_new_data := inputs.refresh() | targets.refresh():
+                        _check_tables(model, inputs, targets)
+                        job.targets_checked = False
+                    if until < epochs and not trainer.keeps_up(has_new_data):
                         trainer, _ = _trainer(job, epochs - until, compiled)
     except BadRow:
         if not history.loss:  # only running a case could show that it was bad
             undo()
         raise
+    finally:
+        if history.loss:
+            _remember_columns(model, inputs, targets)
     return history
 
 
@@ -108,7 +112,8 @@ def predict(model: Any, X: Any, *, compiled: bool | None = None) -> list[Any]:
     """The model's output for each row of X: a float, or a list of floats."""
     if not callable(model):
         raise TypeError(f"predict takes a model and then the rows, not {type(model).__name__}")
-    inputs = _inputs(model, X)
+    inputs = Table(X, "X", _fitted_columns(model), is_ours(model))
+    _check_inputs(model, inputs)
     wanted = _choose(model, inputs, 1 / 3, 0)[0] if _checked(compiled) is None else compiled
     if wanted and trees.size(inputs.form):
         with _unless_insisting(compiled):
@@ -147,15 +152,14 @@ def _checked(compiled: Any) -> Any:
 
 
 def _native() -> Any:
-    require_fast_extra()
-    return import_module(".compiled", __package__)
+    return compiler.load(f"{__package__}.compiled")
 
 
 def _choose(model: Any, X: Table, passes: float, steps: float, *others: Any) -> tuple[bool, str]:
     """Whether to compile by default, and if not, what would make a long run fast."""
     if not is_ours(model, *others):
         return False, "if your model and loss are pure functions, compiled=True is far faster"
-    if not all(find_spec(module) for module in NEEDS):
+    if not compiler.is_installed():
         return False, 'pip install ".[fast]" makes this far faster'
     # Rough seconds for each path. Most of the fixed cost is loading LLVM.
     weights = len(model.parameters()) if hasattr(model, "parameters") else 0
@@ -164,7 +168,14 @@ def _choose(model: Any, X: Table, passes: float, steps: float, *others: Any) -> 
     traced = weights + looked_up * trees.size(X.form)
     eager = passes * X.count * (15e-6 + (weights - looked_up) * 0.3e-6) + steps * weights * 0.2e-6
     building = (0.05 if "llvmlite.binding" in sys.modules else 0.2) + traced * 15e-6
-    return eager > building and traced < 1e6, ""
+    if eager < building or traced >= 1e6:
+        return False, ""
+    try:
+        _native()
+    except ImportError as error:  # it is installed, so the user expects speed
+        warnings.warn(f"Running in plain Python, which is far slower. {error}", stacklevel=4)
+        return False, ""
+    return True, ""
 
 
 def _embedded(model: Any) -> int:
@@ -174,8 +185,25 @@ def _embedded(model: Any) -> int:
     return len(model.parameters()) if type(model) is Embedding else 0
 
 
-def _inputs(model: Any, X: Any) -> Table:
-    table = Table(X, "X")
+def _fitted_columns(model: Any) -> Any:
+    """The model's own, or those of the model that a Sequential starts with."""
+    while isinstance(model, Sequential) and model.layers and not model._fitted_columns:
+        model = model.layers[0]
+    return model._fitted_columns if isinstance(model, Module) else None
+
+
+def _remember_columns(model: Any, *tables: Table) -> None:
+    found = {table.name: list(map(str, table.columns)) for table in tables if table.columns}
+    if found and isinstance(model, Module):
+        vars(model)[COLUMNS] = {**(model._fitted_columns or {}), **found}
+
+
+def _check_tables(model: Any, X: Table, Y: Table) -> None:
+    _check_inputs(model, X)
+    check_pairing(X, Y)
+
+
+def _check_inputs(model: Any, table: Table) -> None:
     first = model
     while type(first) in (Sequential, MLP, Layer):
         first = next(iter(first.neurons if type(first) is Layer else first.layers), None)
@@ -186,7 +214,6 @@ def _inputs(model: Any, X: Any) -> Table:
             f"X row 0 has {width} column(s), but the model takes {len(first.w)} input(s). "
             "X has one row per case, so a single case is written [[x1, x2, ...]]."
         )
-    return table
 
 
 def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
@@ -205,6 +232,21 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
             "The optimiser holds none of this model's weights, so nothing would be learned. "
             "Make it after the model, from model.parameters()."
         )
+    if isinstance(model, Module) and not is_ours(model):
+        _check_for_strays(model, getattr(optimizer, "params", ()))
+
+
+def _check_for_strays(model: Module, trained: Any) -> None:
+    """A layer that only the code of `__call__` names may be forgotten, or meant to stay fixed."""
+    known = {id(thing) for _, thing in contents(model)} | set(map(id, trained))
+    for path, thing in contents(model, with_methods=True):
+        is_stray = isinstance(thing, Module) and id(thing) not in known
+        if is_stray and (weights := thing.parameters()) and known.isdisjoint(map(id, weights)):
+            raise ValueError(
+                f"The model calls {path.rpartition('.')[2]!r}, a {type(thing).__name__} that it "
+                "does not hold, so that would not be trained. Keep it in an attribute. To leave "
+                "it fixed, also leave it out of parameters() or of the optimiser."
+            )
 
 
 def _checkpoint(model: Any, optimizer: Any) -> Callable[[], None]:

@@ -13,12 +13,12 @@ from micrograd.core.op import TABLE, Op
 from micrograd.core.reals import is_real
 
 from .. import _losses
+from .._holdings import ATOMS, is_code, parts
 from .._layers import MLP, Embedding, Layer, Neuron, Sequential
-from .._module import Module, parts
+from .._module import Module
 from .._optimizers import SGD, Adam
 
 _OUR_CLASSES = (Neuron, Layer, MLP, Sequential, Embedding, SGD, Adam)
-_ATOMS = (Value, float, int, bool, str, type(None))
 _OUR_FUNCTIONS = (
     _losses.squared_error,
     _losses.hinge,
@@ -50,7 +50,7 @@ def _is_ours(thing: Any) -> bool:
     if type(thing) is functools.partial:
         return _is_ours([thing.func, *thing.args, *thing.keywords.values()])
     if type(thing) in _OUR_CLASSES:
-        return all(map(_is_ours, vars(thing).values()))
+        return all(_is_ours(item) for _, item in parts(thing))
     return any(thing is function for function in _OUR_FUNCTIONS)
 
 
@@ -64,9 +64,7 @@ class Attributes:
             keys, items = _contents(holder)
             self.found.append((path, holder, keys, items))
             inner = [
-                (f"{path}.{k}", x)
-                for k, x in zip(keys, items, strict=True)
-                if type(x) not in _ATOMS
+                (f"{path}.{k}", x) for k, x in zip(keys, items, strict=True) if type(x) not in ATOMS
             ]
             if isinstance(holder, Module) and type(holder) not in _OUR_CLASSES:
                 inner.append((type(holder).__name__, type(holder)))
@@ -90,6 +88,8 @@ class Attributes:
 def _contents(holder: Any) -> tuple[list[Any], list[Any]]:
     if type(holder) is list:
         return list(range(len(holder))), holder.copy()
+    if is_code(holder):  # what it names is not the model's own
+        return [], []
     is_class = isinstance(holder, type) and issubclass(holder, Module)
     held = dict(vars(holder).items() if is_class else parts(holder))
     return list(held), list(held.values())

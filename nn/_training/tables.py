@@ -1,16 +1,18 @@
-"""Check a table of cases once, before anything is learned from it."""
+"""Check a table of cases before anything is learned from it."""
 
 from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from micrograd import Value
-from micrograd.core.reals import is_real, real
+from micrograd.core.reals import is_a, is_real, real
 from micrograd.derivatives import trees
+
+from .. import _columns
 
 _PLAIN, _LARGEST = frozenset((float, int)), sys.float_info.max
 
@@ -20,64 +22,84 @@ class Refusal(ValueError):
 
 
 class Table:
-    """Rows of one shape that hold finite numbers only, from lists, an array or a data frame."""
+    """Rows of one shape that hold finite numbers only, from lists, an array or a data frame.
 
-    def __init__(self, data: Any, name: str) -> None:
-        self.name = name
-        self.columns = list(getattr(data, "columns", ()))
+    Each row keeps the form that the user gave it, unless the table is read `as_lists`, which is
+    quicker and all the same to our own models. `fitted` has the columns that the model knows.
+    """
+
+    def __init__(
+        self, data: Any, name: str, fitted: Mapping[str, Any] | None = None, as_lists: bool = True
+    ) -> None:
+        if isinstance(data, (str, bytes, Mapping, set)) or not isinstance(data, Iterable):
+            raise TypeError(
+                f"{name} must be a list, array or data frame with a row per case, "
+                f"not {type(data).__name__}"
+            )
+        self.source: Any = list(data) if isinstance(data, Iterator) else data
+        self.name, self.fitted, self.as_lists = name, fitted, as_lists
         self._array: Any = None
-        self._last_rows: list[Any] = []
-        if hasattr(data, "toarray"):  # a sparse matrix
-            data = data.toarray()
-        if hasattr(data, "__array__"):
-            data = self._try_array(trees.as_array(data))
-        if self._array is None:
-            if isinstance(data, (str, bytes, Mapping, set)) or not isinstance(data, Iterable):
-                raise TypeError(
-                    f"{name} must be a list, array or data frame with a row per case, "
-                    f"not {type(data).__name__}"
-                )
-            self.rows = [self._clean(row, (i,)) for i, row in enumerate(data)]
-        self.count = len(data) if self._array is not None else len(self.rows)
-        if not self.count:
-            raise ValueError(f"{name} is empty: there must be at least one row")
-        self.first = self.row(0)
-        self.form = trees.flatten(self.first, name)[1]
-        if self._array is None:
-            self._check_shapes()
+        self._rows: list[Any] = []
+        self._read()
 
-    @cached_property
-    def rows(self) -> list[Any]:
-        """Each row as a number or nested lists. Whole numbers stay ints, to serve as indices."""
-        return self._array.tolist()  # type: ignore[no-any-return]
+    def _read(self) -> None:
+        data, self.columns, self._labels = self.source, [], None
+        if not is_a(data, "pandas", "Series") and _columns.names(data):
+            data = _columns.in_fitted_order(self.fitted, self.name, data)
+            self.columns = list(data.columns)
+            self._labels = data.columns if is_a(data, "pandas", "DataFrame") else None
+        if is_a(data, "scipy.sparse", "spmatrix", "sparray"):
+            data = data.toarray()
+        if hasattr(type(data), "__array__"):
+            self._array = self._clean_array(trees.as_array(data), ())
+        else:
+            self._rows = [self._clean(row, (i,)) for i, row in enumerate(data)]
+        self.count = len(self._rows if self._array is None else self._array)
+        if not self.count:
+            raise ValueError(f"{self.name} is empty: there must be at least one row")
+        self.first = self.row(0)
+        self.form = trees.flatten(self.first, self.name)[1]
+        self._check_shapes()
+
+    def refresh(self) -> bool:
+        """Read the user's table again. Says whether a callback has changed it, as by shuffling."""
+        if self._array is not None:
+            before = self._array
+            self._read()
+            return not sys.modules["numpy"].array_equal(before, self._array)
+        with suppress(ValueError):  # rows that are arrays have no one answer
+            if self.source == self._rows:
+                return False
+        self._read()
+        return True
 
     def row(self, index: int) -> Any:
         """One row, which the caller may keep or change."""
-        return _copy(self.rows[index]) if self._array is None else self._array[index].tolist()
+        if self._array is None:
+            return trees.copied(self._rows[index])
+        if self.as_lists:
+            return self._array[index].tolist()
+        if self._labels is None:
+            return self._array[index].copy()
+        from micrograd.core.frames import Row
+
+        return Row(self._array[index].copy(), self._labels)
 
     def matrix(self) -> Any:
-        """The table as a float64 array, with each row laid flat."""
+        """The table as a float64 array of its own, with each row laid flat."""
         import numpy
 
-        source = self.rows if self._array is None else self._array
-        if _is_ragged(self.form):
+        source = self._rows if self._array is None else self._array
+        if trees.shape_of(self.form) is None:
             source = [trees.flatten(row, self.name)[0] for row in source]
-        return numpy.ascontiguousarray(source, dtype=float).reshape(self.count, -1)
-
-    def may_have_changed(self) -> bool:
-        """False if the rows are sure to be as they were at the last call."""
-        if self._array is not None:
-            return True
-        if changed := self.rows != self._last_rows:
-            self._last_rows = _copy(self.rows)
-        return changed
+        return numpy.array(source, dtype=float, order="C").reshape(self.count, -1)
 
     def check_each(self, check: Callable[[float], object]) -> None:
         """Run `check` on every distinct number, and name the place of the first that it refuses."""
         if self._array is not None:
             numbers = self._array.ravel().tolist()
         else:
-            numbers = self.rows if self.form is None else trees.flatten(self.rows, self.name)[0]
+            numbers = self._rows if self.form is None else trees.flatten(self._rows, self.name)[0]
         for number in dict.fromkeys(numbers):
             try:
                 check(number)
@@ -85,51 +107,63 @@ class Table:
                 place = divmod(numbers.index(number), trees.size(self.form))
                 raise Refusal(f"{self._place(place)}: {error}") from None
 
-    def _try_array(self, array: Any) -> Any:
-        """Keep a clean numeric array as it is. Anything else goes on to be checked item by item."""
-        numeric = array.ndim and array.dtype.kind in "biuf"
-        if numeric and sys.modules["numpy"].isfinite(array).all():
-            self._array = array
-            return array
-        return array.astype(str).tolist() if array.dtype.kind in "mM" else array.tolist()
+    def _clean_array(self, array: Any, place: tuple[int, ...]) -> Any:
+        """The array with 64-bit numbers. All but a clean numeric one is checked item by item."""
+        numpy, kind = sys.modules["numpy"], array.dtype.kind
+        if kind in "biuf" and numpy.isfinite(array).all():
+            return array.astype({"b": bool, "f": float}.get(kind, "i8"))
+        listed = array.astype(str).tolist() if kind in "mM" else array.tolist()
+        rows = self._clean(listed, place)
+        if not place:
+            self._rows, self.first = rows, rows[0] if rows else None
+            self.form = trees.flatten(rows[:1], self.name)[1][1][0] if rows else None
+            self._check_shapes()
+            self._rows = []
+        return numpy.array(rows)
 
     def _clean(self, item: Any, place: tuple[int, ...]) -> Any:
-        numbers = item if type(item) is list else (item,)
+        numbers = item if type(item) in (list, tuple) else (item,)
         if _PLAIN.issuperset(map(type, numbers)) and all(map(_LARGEST.__ge__, map(abs, numbers))):
-            return item  # the usual case, checked at C speed
+            return item.copy() if type(item) is list else item  # the usual case, at C speed
         if isinstance(item, Value):
             item = item.data
-        elif hasattr(item, "tolist"):  # an array, a series or a tensor
-            item = item.tolist()
         if is_real(item):
             number = real(item, self.name)
             if math.isfinite(number):
-                return int(item) if hasattr(item, "__index__") else number
+                whole = isinstance(item, int) or is_a(item, "numpy", "integer")
+                is_kept = is_a(item, "numpy", "float64", "int64", "bool_") and not self.as_lists
+                return item if is_kept else int(item) if whole else number
         elif isinstance(item, (str, bytes)):
             raise TypeError(
                 f"{self._place(place)} is text, {item!r:.40}. Convert numbers with float(), give "
                 "each category a number, and leave out any header row."
             )
+        elif hasattr(type(item), "__array__") and not is_a(item, "numpy", "generic"):
+            item = _columns.in_fitted_order(self.fitted, self.name, item)
+            array = self._clean_array(trees.as_array(item), place)
+            if is_a(item, "pandas", "Series"):
+                from micrograd.core.frames import Row
+
+                return Row(array, item.index)
+            return array.tolist() if self.as_lists else array
         elif isinstance(item, Iterable) and not isinstance(item, (Mapping, set)):
-            return [self._clean(x, (*place, j)) for j, x in enumerate(item)]
+            items = [self._clean(x, (*place, j)) for j, x in enumerate(item)]
+            return trees.like(item, items)
         elif item is not None and type(item).__name__ != "NAType":
             raise TypeError(f"{self._place(place)} must be a real number, not {item!r:.40}")
         problem = "infinite" if is_real(item) and abs(number) == math.inf else "missing"
         raise ValueError(f"{self._place(place)} is {problem} ({item}). Fill it in or drop the row.")
 
     def _check_shapes(self) -> None:
-        flat = self.form is not None and not any(self.form[1])
-        if self.form is None and list not in map(type, self.rows):
+        rows, kind = self._rows, type(self.first)
+        if self.form is None and _PLAIN.issuperset(map(type, rows)):
             return
-        for i, row in enumerate(self.rows):
-            if (
-                flat
-                and type(row) is list
-                and len(row) == len(self.first)
-                and list not in map(type, row)
-            ):
+        is_flat = kind in (list, tuple) and not any(self.form[1])
+        for i, row in enumerate(rows):
+            is_alike = is_flat and type(row) is kind and len(row) == len(self.first)
+            if is_alike and _PLAIN.issuperset(map(type, row)):
                 continue
-            if (form := trees.flatten(row, self.name)[1]) != self.form:
+            if not trees.same_shape(form := trees.flatten(row, self.name)[1], self.form):
                 raise ValueError(
                     f"{self.name} row {i} is {trees.describe(form)}, but row 0 is "
                     f"{trees.describe(self.form)}. Every row needs the same columns."
@@ -144,9 +178,14 @@ class Table:
         )
 
 
-def _copy(row: Any) -> Any:
-    return [_copy(x) if type(x) is list else x for x in row] if type(row) is list else row
-
-
-def _is_ragged(form: trees.Form) -> bool:
-    return form is not None and (len(set(form[1])) > 1 or any(map(_is_ragged, form[1][:1])))
+def check_pairing(X: Table, Y: Table) -> None:
+    """Rows are paired by position, which must not contradict their labels."""
+    if X.count != Y.count:
+        raise ValueError(f"X has {X.count} rows but Y has {Y.count}. Give one target per case.")
+    if all(is_a(table.source, "pandas", "Series", "DataFrame") for table in (X, Y)):
+        ours, theirs = X.source.index, Y.source.index
+        if not ours.equals(theirs) and set(ours) == set(theirs):
+            raise ValueError(
+                "X and Y have the same labels in their indexes, but in different orders. To pair "
+                "the rows by label, pass Y.loc[X.index]. To pair them by position, Y.to_numpy()."
+            )

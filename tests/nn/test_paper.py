@@ -91,8 +91,8 @@ def test_a_seed_gives_the_same_run_with_and_without_the_compiler(name, monkeypat
         return history
 
     monkeypatch.setattr(nn, "fit", noting_fit)
-    for can_compile in (experiment.CAN_COMPILE, False):
-        monkeypatch.setattr(experiment, "CAN_COMPILE", can_compile)
+    for reason in (experiment.why_not_compiled(), "no llvmlite"):
+        monkeypatch.setattr(experiment, "why_not_compiled", lambda reason=reason: reason)
         run = EXPERIMENTS[name](0)
         run.train(25)  # past the change of settings in `family`
         costs.append(run.costs)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import nn
 
 VERSION_1 = Path(__file__).with_name("weights-v1.json").read_text()
+VERSION_2 = Path(__file__).with_name("weights-v2.json").read_text()
 SAVED = [0.5, -0.25, 0.1, 2.0, -1e-05]
 
 
@@ -42,20 +43,28 @@ def test_weights_come_back_bit_for_bit_from_strict_json(tmp_path_factory, weight
     "content",
     [
         VERSION_1.encode(),
+        VERSION_2.encode(),
         VERSION_1.replace("\n", "\r\n").encode("utf-8-sig"),
         VERSION_1.encode("utf-16"),
         json.dumps(json.loads(VERSION_1), indent="\t", sort_keys=True).encode(),
         VERSION_1.replace("2.0", "2").encode(),
     ],
-    ids=["as saved", "BOM and CRLF", "UTF-16", "tabs and sorted keys", "whole numbers"],
+    ids=[
+        "as saved",
+        "version 2",
+        "BOM and CRLF",
+        "UTF-16",
+        "tabs and sorted keys",
+        "whole numbers",
+    ],
 )
-def test_a_version_1_file_loads_however_an_editor_saved_it(path, content):
+def test_a_file_loads_however_an_editor_saved_it(path, content):
     model = network()
     path.write_bytes(content)
     nn.load(model, path)
     assert numbers(model) == SAVED
     nn.save(model, path)
-    assert path.read_text() == VERSION_1
+    assert path.read_text() == VERSION_2
 
 
 @pytest.mark.parametrize(
@@ -66,7 +75,9 @@ def test_a_version_1_file_loads_however_an_editor_saved_it(path, content):
         ("[" * 100_000, "not valid JSON"),
         ("[1, 2]", "not from nn.save"),
         ('{"weights": {}}', "not from nn.save"),
-        (VERSION_1.replace('"version": 1', '"version": 2'), "version 2, which is newer"),
+        (VERSION_1.replace('"version": 1', '"version": 3'), "version 3, which is newer"),
+        (VERSION_1.replace('"version": 1', '"version": 2'), "damaged"),
+        (VERSION_2.replace('"relu"', '"tanh"'), "layers.0.neurons.0 is 'tanh'.*'relu'"),
         (VERSION_1.replace('"version": 1,', ""), "damaged"),
         (VERSION_1.replace("1.neurons.0.b", "2.neurons.0.b"), "another shape"),
         (VERSION_1.replace("w.1", "w.0"), "two entries"),

@@ -6,19 +6,13 @@ import ctypes
 import functools
 import os
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from .. import lock
 from ..codegen.ir import Module
-
-_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):  # a fork must not catch LLVM in the middle of its work
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
 
 
 class Target(NamedTuple):
@@ -59,7 +53,7 @@ class Native:
     """Machine code. It is freed with this object, so keep the object while the code may run."""
 
     def __init__(self, text: str, cpu: Target) -> None:
-        with _lock:
+        with lock:
             llvm.initialize_native_target()
             llvm.initialize_native_asmprinter()
             machine = llvm.Target.from_default_triple().create_target_machine(

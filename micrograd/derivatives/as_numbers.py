@@ -1,0 +1,113 @@
+"""Hold a function that runs on Values to what it would do on plain numbers."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from ..core import graph, switches
+from ..core.op import Op
+from ..core.scope import Scope
+from ..core.source import SourceLine, first_line, user_line
+from ..engine import Value
+from . import trees
+
+
+class Differentiating(Scope):
+    """The scope of `grad` and its kin."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.compared_nan: SourceLine | None = None  # where that first happened
+        self._hashed: set[float] = set()
+        self._variables: set[float] = set()
+        self._numbers: graph.Descendants | None = None
+
+    def note_variables(self, variables: Sequence[Value]) -> None:
+        self._variables.update(map(graph.birth, variables))
+
+    def hash(self, node: Value) -> int:
+        variables = self._variables
+        self._numbers = self._numbers or graph.Descendants(
+            self.began, lambda v: v._born in variables
+        )
+        if node not in self._numbers:
+            return super().hash(node)
+        self._hashed.add(node._born)
+        return hash(node._number)
+
+    def compare(self, test: Op, a: Value, b: Value) -> Any:
+        outcome = super().compare(test, a, b)
+        if a._number != a._number or b._number != b._number:
+            self.compared_nan = self.compared_nan or user_line()
+        elif test is switches.equal and outcome and self._hashed and a is not b:
+            return self._found_as_a_key(a, b) if {a._born, b._born} & self._hashed else outcome
+        return outcome
+
+    def _found_as_a_key(self, a: Value, b: Value) -> bool:
+        """A table's entry has slope 0, and a cache's has not. Nothing tells the two apart."""
+        if any(v._born < self.began and not graph.is_constant(v) for v in (a, b)):
+            return False  # left in a cache by an earlier call
+        raise TypeError(
+            f"A number that is being differentiated was found in a set, a dict or a cache, at "
+            f"{user_line()}\nWhat is stored there has another gradient, or none. For a set or a "
+            "table, look up x.data, or write x in (2.0, 3.0). For a cache, call the function "
+            "behind it."
+        )
+
+
+def has_nan(leaves: Sequence[Any]) -> bool:
+    return any(map(math.isnan, _numbers(leaves)))
+
+
+def _numbers(leaves: Sequence[Any]) -> list[float]:
+    return [x if type(x) is float else x._number for x in leaves]
+
+
+def difference_on_numbers(
+    f: Callable[..., Any], args: Any, kwargs: dict[str, Any], leaves: Sequence[Any]
+) -> str | None:
+    """How the result on plain numbers differs from `leaves`, and the fix, if it does.
+
+    NumPy and pandas skip and sort `nan` only among floats, and no protocol covers all their ways.
+    So where a `nan` took part, this is the last word.
+    """
+
+    def on_numbers() -> list[float]:
+        with (
+            sys.modules["numpy"].errstate(all="ignore") if "numpy" in sys.modules else nullcontext()
+        ):
+            result = f(*trees.copied(args, graph.number), **kwargs)
+        return _numbers(trees.flatten(result, "")[0])
+
+    def same(a: float, b: float) -> bool:
+        return math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-9) or (a != a and b != b)
+
+    ours = _numbers(leaves)
+    try:
+        plain = on_numbers()
+        pairs = [(a, b) for a, b in zip(plain, ours, strict=True) if not same(a, b)]
+        if not pairs or not all(map(same, plain, on_numbers())):  # it may draw random numbers
+            return None
+    except Exception:  # floats have no methods such as tanh, and raise where Values give nan
+        return None
+    return (
+        f"the function gives {pairs[0][0]:.6g} on plain numbers but {pairs[0][1]:.6g} on Values, "
+        "because something in it treats a nan specially only among floats. Drop the gaps from the "
+        "data first, or mask them with micrograd.where(x == x, x, 0.0)"
+    )
+
+
+def check_nan(
+    inside: Differentiating,
+    f: Callable[..., Any],
+    args: Any,
+    kwargs: dict[str, Any],
+    leaves: Sequence[Any],
+) -> None:
+    line = inside.compared_nan
+    if (line or has_nan(leaves)) and (problem := difference_on_numbers(f, args, kwargs, leaves)):
+        raise ValueError(f"Cannot differentiate: {problem}.\n  {line or first_line(f) or ''}")

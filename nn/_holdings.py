@@ -1,0 +1,133 @@
+"""What a model holds: the things inside its attributes, and the path to each."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from contextvars import ContextVar
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
+from typing import Any
+
+from micrograd import Value
+from micrograd.core.op import Op
+from micrograd.core.reals import is_a
+
+ATOMS = frozenset((Value, Op, float, int, bool, str, type(None)))
+CALLS, COLUMNS = "_first_and_last_call", "_fitted_columns"  # what we note on a module ourselves
+
+containers_only = ContextVar("containers_only", default=False)
+"""Version 1 of the weights file looked only in Modules, lists, tuples, dicts and arrays."""
+
+_LIBRARIES = {*sys.stdlib_module_names, "micrograd", "numpy", "scipy", "pandas", "torch", "sklearn"}
+_LIBRARIES -= {"__main__"}
+
+
+class Holder:
+    """The base of Module."""
+
+
+def parts(thing: Any) -> Iterable[tuple[Any, Any]]:
+    """What a thing holds, as (key, item) pairs. Other libraries' objects hold nothing."""
+    if isinstance(thing, (list, tuple)):
+        return enumerate(thing)
+    if isinstance(thing, Holder):
+        return _attributes(thing)
+    if isinstance(thing, dict):
+        return thing.items()
+    if is_a(thing, "numpy", "ndarray") or is_a(thing, "pandas", "Series"):
+        is_objects = thing.dtype == object
+        return enumerate(thing.tolist() if thing.ndim else [thing.item()]) if is_objects else ()
+    if containers_only.get() or isinstance(thing, (type, Value, Op)):
+        return ()
+    if isinstance(thing, deque):
+        return enumerate(thing)
+    if isinstance(thing, (set, frozenset)):
+        if any(isinstance(item, (Value, Holder)) for item in thing):
+            raise TypeError("A set gives its weights no names and no order. Keep them in a list.")
+        return ()
+    if isinstance(thing, functools.partial):
+        return [("func", thing.func), ("args", thing.args), *thing.keywords.items()]
+    if isinstance(thing, MethodType):
+        return [("__self__", thing.__self__)]
+    if isinstance(thing, FunctionType):
+        return _named_by(getattr(thing, "__wrapped__", thing))
+    is_open = _is_users(type(thing)) or isinstance(thing, SimpleNamespace)
+    return _attributes(thing) if is_open else ()
+
+
+def is_code(thing: Any) -> bool:
+    return isinstance(thing, (FunctionType, MethodType, functools.partial))
+
+
+def contents(model: Any, with_methods: bool = False) -> Iterator[tuple[str, Any]]:
+    """Each Value and Module in the model, once, under its first path.
+
+    `with_methods` adds, after those, the ones that only the code of a Module's class names.
+    """
+    seen: dict[int, Any] = {id(model): model}
+    modules = [("", model)]
+
+    def visit(path: str, held: Iterable[tuple[Any, Any]]) -> Iterator[tuple[str, Any]]:
+        for key, item in held:
+            if (type(item) in ATOMS and type(item) is not Value) or id(item) in seen:
+                continue
+            seen[id(item)] = item
+            # Quoting odd keys keeps two paths from spelling one name, as {1: a, "1": b} would.
+            is_plain = type(key) is int or (type(key) is str and key.isidentifier())
+            name = f"{path}{key if is_plain else repr(key)}"
+            if isinstance(item, (Value, Holder)):
+                yield name, item
+            if isinstance(item, Holder):
+                modules.append((f"{name}.", item))
+            if not isinstance(item, Value):
+                yield from visit(f"{name}.", parts(item))
+
+    yield from visit("", parts(model))
+    for path, module in modules if with_methods else ():
+        methods = ("__call__", "forward")
+        yield from visit(path, [(name, getattr(type(module), name, None)) for name in methods])
+
+
+def _attributes(thing: Any) -> list[tuple[str, Any]]:
+    found = [pair for pair in getattr(thing, "__dict__", {}).items() if pair[0] not in _OUR_NOTES]
+    kind: type = type(thing)
+    slots = () if containers_only.get() else _slots(kind)
+    return found + [(name, getattr(thing, name, None)) for name in slots] if slots else found
+
+
+_OUR_NOTES = (CALLS, COLUMNS)
+
+
+@functools.lru_cache(maxsize=256)
+def _slots(kind: type) -> list[str]:
+    members = [item for base in kind.__mro__ if _is_users(base) for item in vars(base).items()]
+    return [name for name, member in members if isinstance(member, MemberDescriptorType)]
+
+
+def _is_users(code: Any) -> bool:
+    return str(code.__module__).partition(".")[0] not in _LIBRARIES
+
+
+def _named_by(function: Any) -> list[tuple[str, Any]]:
+    """The variables that a function of the user's reads from outside, and its defaults."""
+    if not (isinstance(function, FunctionType) and _is_users(function)):
+        return []
+    code, scope = function.__code__, function.__globals__
+    named = {name: scope[name] for name in _globals_read(code) if name in scope}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
+            named[name] = cell.cell_contents
+    named.update(function.__kwdefaults__ or {}, __defaults__=function.__defaults__)
+    return list(named.items())
+
+
+@functools.lru_cache(maxsize=256)
+def _globals_read(code: CodeType) -> list[str]:
+    import dis
+
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    inner = [c for c in code.co_consts if isinstance(c, CodeType)]
+    return names + [name for c in inner for name in _globals_read(c)]
