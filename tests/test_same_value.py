@@ -28,7 +28,7 @@ ON_EVERY_PATH = {
     "masked and an array": lambda x: np.exp(MASKED * x).sum(),
     "masked through a ufunc": lambda x: np.subtract(MASKED, x[0]).sum(),
     "not": lambda x: np.where(~(x[0] > 0), x**2, 3 * x).sum(),
-    "not, after arithmetic": lambda x: np.where(~(2 * x[0] + 1 > x.sum()), x[1], x[2])[()],
+    "not, after arithmetic": lambda x: np.where(~(2 * x[0] + 2 > x.sum()), x[1], x[2])[()],
     "not, on an array": lambda x: np.where(~(x > 0), x**2, 3 * x).sum(),
     "NumPy's booleans join": lambda x: ((x[0] < 9) + (x[1] < 9)) * x[2],
     "isscalar": lambda x: 2 * x[0] if np.isscalar(x[0]) else 3 * x[0],
