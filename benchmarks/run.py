@@ -2,6 +2,7 @@
 
 The first run installs the peers into .venv-benchmarks. Each contestant has a process of its own.
 Their results are checked to be equal, then they are timed by turns, and the median is reported.
+Dr.Jit needs LLVM 19. If it does not find the shared library, set DRJIT_LIBLLVM_PATH to it.
 """
 
 import argparse
@@ -19,11 +20,21 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 HOME = HERE.parent / ".venv-benchmarks"
-PEERS = ["jax", "casadi", "autograd", "torch==2.13.0"]
+CONTESTANTS = HERE / "contestants"
+PEERS = ["jax", "drjit", "casadi", "autograd", "torch==2.13.0"]
 PACKAGES = [*PEERS, "numpy", "llvmlite", "matplotlib", "graphviz", "tqdm"]
 
 KARPATHY, JAX, TORCH, CASADI = "micrograd 0.1.0", "JAX", "PyTorch", "CasADi"
-MODULES = {JAX: "with_jax", TORCH: "with_torch", CASADI: "with_casadi", "autograd": "with_autograd"}
+# Dr.Jit runs twice: with shortcuts in the maths, as JAX may, and with the steps that ours takes.
+DRJIT, DRJIT_LITERAL = "Dr.Jit", "Dr.Jit step for step"
+MODULES = {
+    JAX: "with_jax",
+    TORCH: "with_torch",
+    CASADI: "with_casadi",
+    DRJIT: "with_drjit",
+    DRJIT_LITERAL: "with_drjit",
+    "autograd": "with_autograd",
+}
 
 
 class Row(NamedTuple):
@@ -32,6 +43,18 @@ class Row(NamedTuple):
     peers: list[str]
     target: float
 
+
+PROGRAMS = {
+    "kepler": Row("`kepler`, a million orbits", "program", [JAX, DRJIT, DRJIT_LITERAL], 1.5),
+    "barrier": Row("`barrier`, 100,000 paths", "program", [JAX, DRJIT, DRJIT_LITERAL], 2),
+    "kalman": Row("`kalman`, 100,000 readings", "program", [JAX], 3),
+    "counts": Row("`counts`, 50,000 cases", "program", [JAX], 2),
+    "epidemic": Row("`epidemic`, adaptive steps", "program", [JAX], 5),
+    "predators": Row("`predators`, a million steps", "program", [JAX], 2),
+    "cluster": Row("`cluster`, 216 atoms", "program", [JAX], 2),
+    "american_put": Row("`american_put`, 500 levels", "program", [JAX], 1),
+}
+COMPILE_TARGET = 0.5  # seconds, for each of the programs
 
 ROWS = {
     "demo": Row("Two-moons demo, one step", "demo", [KARPATHY], 40),
@@ -51,15 +74,20 @@ ROWS = {
     "transformer_1": Row("Transformer step, batch 1", "transformer", [JAX], 2),
     "transformer_32": Row("Transformer step, batch 32", "transformer", [JAX], 2),
     "moons": Row("New process to trained two-moons model", "moons", [JAX, TORCH], 2),
+    **PROGRAMS,
 }
 
 
 def install():
     python = HOME / ("Scripts" if os.name == "nt" else "bin") / "python"
-    if not (HOME / "karpathy").exists():
+    pip = [python, "-m", "pip", "install", "--quiet"]
+    installed, wanted = HOME / "installed.txt", "\n".join(PACKAGES)
+    if not python.exists():
         venv.create(HOME, with_pip=True)
-        pip = [python, "-m", "pip", "install", "--quiet"]
+    if not installed.exists() or installed.read_text() != wanted:
         subprocess.run([*pip, *PACKAGES], check=True)
+        installed.write_text(wanted)
+    if not (HOME / "karpathy").exists():
         # It has the same name as this library, so it gets a folder of its own.
         subprocess.run([*pip, "--target", HOME / "karpathy", "micrograd==0.1.0"], check=True)
     return python
@@ -70,11 +98,18 @@ def environment(who):
     return kept | {"PYTHONPATH": str(HOME / "karpathy" if who == KARPATHY else HERE.parent)}
 
 
+def require_llvm(python):
+    """Stop now if Dr.Jit cannot run, rather than minutes into the table. Its module says why."""
+    if subprocess.run([python, CONTESTANTS / "with_drjit.py"], env=environment(DRJIT)).returncode:
+        sys.exit(1)
+
+
 class Contestant:
     def __init__(self, python, who, name, scratch):
         row = ROWS[name]
         module = "eager" if KARPATHY in row.peers else MODULES.get(who, "ours")
-        self.command = [python, HERE / "contestants" / "worker.py", module, row.function, name]
+        function = "literal_program" if who == DRJIT_LITERAL else row.function
+        self.command = [python, CONTESTANTS / "worker.py", module, function, name]
         self.options = {
             "env": environment(who),
             "cwd": scratch,
@@ -117,6 +152,14 @@ def import_time(python, repeats):
     return statistics.median(map(float, runs[1:]))
 
 
+def compile_time(python, name, repeats):
+    """Each measurement has a new process, because one that has compiled a program remembers it."""
+    command = [python, CONTESTANTS / "worker.py", "ours", "compile_time", name]
+    options = {"env": environment("ours"), "stdin": subprocess.DEVNULL}
+    runs = [subprocess.check_output(command, **options) for _ in range(repeats)]
+    return statistics.median(json.loads(run)[0] for run in runs)
+
+
 def amount(x, name=""):
     if name == "memory":
         return f"{x:.0f} B"
@@ -127,14 +170,19 @@ def amount(x, name=""):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"default: all of {', '.join(ROWS)}")
+    parser.add_argument("--programs", action="store_true", help="the eight rows of programs.py")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="also draw the ratios into this file")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(unknown)}")
+    chosen = [*options.rows, *(PROGRAMS if options.programs else [])]
+    names = list(dict.fromkeys(chosen or ROWS))
     python, bars = install(), []
+    if any(DRJIT in ROWS[name].peers for name in names):
+        require_llvm(python)
     print("| Task | Ours | Peers | Ratio | Target |\n|---|---|---|---|---|")
-    for name in options.rows or ROWS:
+    for name in names:
         row, times = ROWS[name], contest(python, name, options.repeats)
         ours = times.pop("ours")
         best = min(times, key=times.get)
@@ -146,7 +194,11 @@ def main():
         cells = [row.title, amount(ours, name), peers, f"{ratio:.1f}×", f"{row.target}×{verdict}"]
         print(f"| {' | '.join(cells)} |", flush=True)
         bars.append((row.title.replace("`", ""), best, ratio, row.target))
-    if not options.rows:
+    for name in filter(PROGRAMS.__contains__, names):
+        seconds = compile_time(python, name, options.repeats)
+        target = amount(COMPILE_TARGET) + ("" if seconds <= COMPILE_TARGET else ", missed")
+        print(f"| Compiling `{name}` | {amount(seconds)} | | | {target} |", flush=True)
+    if not chosen:
         print(
             f"| `import micrograd` | {amount(import_time(python, options.repeats))} | | | 30 ms |"
         )

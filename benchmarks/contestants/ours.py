@@ -1,10 +1,13 @@
 """This library, through its public calls."""
 
+import time
+
 import numpy as np
 import workloads as w
-from worker import per_call
+from worker import per_call, quickest
 
 import micrograd
+from benchmarks import programs
 from micrograd import Value, dot, nn, relu, value_and_grad
 
 
@@ -133,3 +136,25 @@ def moons(_):
     optimizer = nn.SGD(model.parameters(), lr=w.MOONS_LR)
     history = nn.fit(model, X, Y, loss=nn.hinge, optimizer=optimizer, epochs=w.MOONS_STEPS)
     return [history.loss[w.CHECKED_EPOCHS - 1]], None
+
+
+def _compiled(name, args):
+    f = value_and_grad(programs.PROGRAMS[name], programs.differentiated(name))
+    compiled = micrograd.compile(f, *programs.one_call(name, args))
+    if name in programs.MAPPED:
+        return lambda: compiled.map(*args, shared=programs.MAPPED[name])
+    return lambda: compiled(*args)
+
+
+def program(row):
+    run, measure = quickest([_compiled(row, programs.arguments(row))])
+    return w.checked_numbers(*run()), measure
+
+
+def compile_time(row):
+    """The seconds to a first result, since `map` compiles when it is first called."""
+    args = programs.arguments(row)
+    micrograd.compile(lambda x: x, 1.0)  # loads the compiler, which a process does only once
+    began = time.perf_counter()
+    _compiled(row, args)()
+    return [time.perf_counter() - began], None

@@ -5,7 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import workloads as w
-from worker import per_call
+from worker import per_call, quickest
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_cpu_enable_async_dispatch", False)  # quicker when each result is awaited
@@ -148,3 +148,14 @@ def transformer(row):
 def moons(_):
     net = w.NETS["fit_2_16_16_1"]._replace(lr=w.MOONS_LR)
     return [_net_training(net, *w.moons_data())(w.MOONS_STEPS)[w.CHECKED_EPOCHS - 1]], None
+
+
+def program(row):
+    # Imported here, so that the row that times a new process does not pay for them.
+    from programs_in_jax import CANDIDATES
+
+    from benchmarks.programs import arguments
+
+    args = [jnp.asarray(arg) for arg in arguments(row)]
+    run, measure = quickest([_awaited(f, *args) for f in CANDIDATES[row]])
+    return w.checked_numbers(*run()), measure

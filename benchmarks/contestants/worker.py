@@ -21,6 +21,15 @@ def per_call(f, calls):
     return measure
 
 
+def quickest(runs):
+    """The quickest of some ways to do one job, and a measurement of it that takes about 0.2 s."""
+    for run in runs:
+        run()  # the first call may compile
+    seconds = {run: min(per_call(run, 1)() for _ in range(5)) for run in runs}
+    best = min(seconds, key=seconds.get)
+    return best, per_call(best, max(3, round(0.2 / seconds[best])))
+
+
 if __name__ == "__main__":
     module, function, row = sys.argv[1:4]
     numbers, measure = getattr(importlib.import_module(module), function)(row)

@@ -100,3 +100,11 @@ def moons_data():
     upper = np.column_stack([np.cos(turn), np.sin(turn)])
     X = np.vstack([upper, [1, 0.5] - upper]) + 0.1 * np.random.default_rng(0).normal(size=(100, 2))
     return X, np.repeat([-1.0, 1.0], 50), net_data(NETS["fit_2_16_16_1"])[2]
+
+
+def checked_numbers(value, slopes):
+    """All of a program's value and gradient, or a sum for each column if it was called by rows."""
+    if np.ndim(value) == 0:
+        return [value, *np.ravel(slopes)]
+    table = np.column_stack([value, *(slopes if isinstance(slopes, tuple) else [slopes])])
+    return np.linspace(1, 2, len(table)) @ abs(table)  # unequal weights catch rows out of order
