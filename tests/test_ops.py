@@ -25,8 +25,14 @@ def sigmoid(x):
 FORMULAS = {
     **{name: getattr(mp, name) for name in [
         "exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "asin", "acos", "atan", "sinh",
-        "cosh", "tanh", "erf", "hypot", "atan2",
+        "cosh", "tanh", "erf", "hypot", "atan2", "log10", "asinh", "acosh", "atanh", "gamma",
+        "digamma",
     ]},
+    "erfc": lambda x: mp.erfc(max(-1e9, min(x, 1e9))),  # further out, mpmath overflows
+    "log2": lambda x: mp.log(x, 2),
+    "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "lgamma": lambda x: mp.loggamma(x).real,
+    "modulo": lambda x, m: x - m * mp.floor(x / m),
     "add": lambda x, y: x + y,
     "subtract": lambda x, y: x - y,
     "multiply": lambda x, y: x * y,
@@ -61,6 +67,8 @@ SETTINGS = {
     "fixed_power": (1, [-1500.0, -3.0, -0.5, 0.0, 1e-5, 0.3, 0.5, 1.0, 2.0, 3.0, 7.5, 1500.0]),
 }
 
+GAMMAS = ("gamma", "lgamma", "digamma")
+
 SIZES = [5e-324, 1e-300, 1e-160, 1e-20, 1e-8, 0.01, 0.3, 1 - 1e-9, 1.0, 1 + 1e-9, 2.5, 6.0, 19.0,
          26.0, 45.0, 350.0, 709.0, 740.0, 1e8, 1e20, 1e100, 1e160, 1e300, 1.7e308]  # fmt: skip
 WIDE = [0.0, *SIZES, *[-x for x in SIZES]]
@@ -78,6 +86,11 @@ def points(name):
         place, settings = SETTINGS[name]
         rest = [(x,) for x in WIDE] if place else itertools.product(FEW[::3], repeat=2)
         return [(*p[:place], s, *p[place:]) for p in rest for s in settings]
+    if name == "acosh":
+        return [(x,) for x in (1 + 2**-52, 1.001, *SIZES)]
+    if name in GAMMAS:  # by the roots and the poles, and where one formula hands over to another
+        near = [n + gap for n in (1, 2, 8, -1, -6) for gap in (-0.021, -0.019, 1e-11, 0.019, 0.021)]
+        return [(x,) for x in (*WIDE, *near, 2.0, 8.0, 171.5, -0.5, -100.5, -169.3, -1e9 - 0.5)]
     if name == "dot":
         return list(itertools.product(FEW[::3], repeat=3))
     if name == "logsumexp":
@@ -96,6 +109,8 @@ def is_smooth(name, point):
         "log": x > 0, "sqrt": x > 0, "log1p": x > -1, "asin": abs(x) < 1, "acos": abs(x) < 1,
         "abs": x != 0, "relu": x != 0, "maximum": x != y, "minimum": x != y, "divide": y != 0,
         "hypot": x or y, "direction": x or y, "atan2": x or y > 0,
+        "log2": x > 0, "log10": x > 0, "acosh": x > 1, "atanh": abs(x) < 1, "cbrt": x != 0,
+        "modulo": y and x % y, **dict.fromkeys(GAMMAS, x > 0 or x % 1),
     }.get(name, True)  # fmt: skip
 
 
@@ -107,8 +122,11 @@ def exact_derivatives(name, point):
     smallest = min((mp.mag(x) for x in point if x), default=0)
     sizes = [mp.mag(x) if x else 4 * min(smallest, 0) - 1200 for x in point]
     fineness = 120 + (max(0, sizes[-1]) if "power" in name else 0)  # a high power bends sharply
+    fineness += abs(sizes[0] - sizes[-1]) if name == "modulo" else 0  # so that no step spans a jump
     steps = [mp.ldexp(1, min(size, 0) - fineness) for size in sizes]
     bits = 1200 + 4 * (fineness - min(0, *sizes)) + 2 * max(0, *sizes)
+    if name in GAMMAS:  # they are slow with so many, and their poles at 0 cancel nothing
+        bits = 600 + 4 * max(0, *sizes)
 
     @functools.cache
     def difference(wrt, moves):

@@ -8,17 +8,13 @@ from math import nan
 import torch
 from torch import Tensor
 
-from micrograd.core import floats
-
 Kernel = Callable[..., Tensor]
 
 
-def _position(index: Tensor, count: Tensor) -> Tensor:
-    bad = ~((index >= 0) & (index < count) & (index % 1 == 0))
-    if not bad.is_meta and bad.any():
-        place = tuple(bad.nonzero()[0])
-        floats.position(*[t.expand_as(bad)[place].item() for t in (index, count)])  # raises
-    return index
+def _gamma(x: Tensor) -> Tensor:
+    """PyTorch has only its logarithm. Below 0 the sign flips at each whole number, a pole."""
+    size = torch.lgamma(x).exp().where((x >= 0) | (x != x.floor()), nan)
+    return torch.where(x < 0, size.where(x.floor() % 2 == 0, -size), size.copysign(x))
 
 
 def _take(index: Tensor, items: Tensor) -> Tensor:
@@ -50,7 +46,8 @@ def _comparison(compare: Kernel) -> Kernel:
 _SAME_NAME = (
     "add", "subtract", "multiply", "divide", "negative", "abs", "exp", "expm1", "log", "log1p",
     "sqrt", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "erf", "sigmoid",
-    "hypot", "atan2", "relu", "maximum", "minimum",
+    "hypot", "atan2", "relu", "maximum", "minimum", "asinh", "acosh", "atanh", "erfc", "lgamma",
+    "digamma", "log2", "log10", "floor",
 )  # fmt: skip
 
 KERNELS: dict[str, Kernel] = {
@@ -72,7 +69,11 @@ KERNELS: dict[str, Kernel] = {
     "all_of": _comparison(torch.logical_and),
     "where": lambda condition, a, b: torch.where(condition != 0, a, b),
     "peak": lambda xs: xs.amax(-1),
-    "position": _position,
+    "nearest": torch.round,
+    "modulo": lambda x, m: torch.remainder(x, m).copysign(m),
+    "floor_divide": lambda x, m: torch.floor_divide(x, m).where(m != 0, nan),
+    "cbrt": lambda x: (x.abs() ** (1 / 3)).copysign(x),
+    "gamma": _gamma,
     "take": _take,
     "chain": _chain,
     # The three shapes of a group of dots: see groups.py.

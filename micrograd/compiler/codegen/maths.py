@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from math import inf, nan
 from typing import Any
 
+from ...core import special
 from ...core.op import Trait, names_with
-from .ir import VECTOR, Reg
+from .ir import Pointer, Reg
 
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which appears in the low bits
 _ROUNDER_BITS = 0x4338000000000000
@@ -112,31 +114,85 @@ def _vector_expm1(x: Reg) -> Reg:
 
 
 def _vector_wave(name: str, quarters: int) -> Callable[[Reg], Reg]:
-    """sin(x + quarters * pi/2). It has a branch, so it is a function of its own."""
+    """sin(x + quarters * pi/2). The sine and the cosine of one number share nearly all of it."""
 
-    def call(outer: Reg) -> Reg:
-        if outer.width > VECTOR:
-            half = outer.width // 2
-            low, high = (call(outer.shuffle(outer, range(i, i + half))) for i in (0, half))
-            return low.shuffle(high, range(outer.width))
-        if f"vector_{name}" not in outer.f.module.functions:
-            f = outer.f.module.function(f"vector_{name}", outer.type, "vector")
-            (x,) = f.arguments
-            k, r = _reduce(x, _HALF_PI)
-            taylor = [(-1) ** (n // 2) / math.factorial(n) for n in range(19)]
-            sine, cosine = r * _polynomial(r * r, taylor[1::2]), _polynomial(r * r, taylor[::2])
-            wave = ((k + quarters) & 1).equals(0).pick(sine, cosine)
-            wave = ((k + quarters) & 2).equals(0).pick(wave, -wave)
-            by_library = (abs(x) > 1e6) | (x.equals(0.0) & (quarters == 0))
-            with f.when((abs(x) > 1e6).any()):
-                f.give(by_library.pick(_c_library(name)(x), wave))
-            f.give(by_library.pick(x, wave))
-        return outer.f.formula(f"vector_{name}", outer)
+    def wave(x: Reg) -> Reg:
+        k, r = _reduce(x, _HALF_PI)
+        taylor = [(-1) ** (n // 2) / math.factorial(n) for n in range(19)]
+        sine, cosine = r * _polynomial(r * r, taylor[1::2]), _polynomial(r * r, taylor[::2])
+        near = ((k + quarters) & 1).equals(0).pick(sine, cosine)
+        near = ((k + quarters) & 2).equals(0).pick(near, -near)
+        near = near if quarters else x.equals(0.0).pick(x, near)  # sin(-0.0) is -0.0
+        return _except_where(abs(x) > 1e6, name, x, near)
 
-    return call
+    return wave
 
 
-_exp = _or_vector("exp", _vector_exp)
+def _except_where(is_hard: Reg, name: str, x: Reg, usual: Reg) -> Reg:
+    """`usual`, but the C library's function in the hard lanes, which are rare."""
+    f, result = x.f, x.f.variable(usual)
+    with f.when(is_hard.any(), is_rare=True):
+        numbers = f.variable(x)
+        one_by_one = Pointer(numbers.reg, "double")
+        with f.loop(0, x.width) as lane:
+            one_by_one[lane] = f.formula(name, one_by_one[lane])
+        result[0] = is_hard.pick(numbers[0], usual)
+    return result[0]
+
+
+def _lgamma(x: Reg) -> Reg:
+    """Stirling's series, at x + 8 for a small x. It is several times quicker than the C library."""
+    is_small = x < 8.0
+    large, product = is_small.pick(x + 8.0, x), special.rising(is_small.pick(x, 1.0))[0]
+    r = 1.0 / large
+    terms = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(special.BERNOULLI[:8], 1)]
+    series = muladd(r, _polynomial(r * r, terms), 0.5 * math.log(2 * math.pi) - 0.5)
+    usual = muladd(large - 0.5, _log(large) - 1.0, series) - is_small.pick(_log(product), 0.0)
+
+    # The roots themselves are common, in counts, so they do not take the branch.
+    distance = special.distance_to_root(x)
+    result = x.f.variable(distance.equals(0.0).pick(0.0, usual))
+    is_near = (distance > 0.0) & (distance < special.NEAR_A_ROOT)
+    with x.f.when((is_near | (x <= 0.0)).any(), is_rare=True):
+        positive = is_near.pick(special.lgamma_near_root(x, Reg.pick), result[0])
+        result[0] = _except_where(x <= 0.0, "lgamma", x, positive)
+    return result[0]
+
+
+def _digamma(x: Reg) -> Reg:
+    """It shares a logarithm and a division with the lgamma of the same x."""
+    f, is_negative = x.f, x < 0.0
+    result = f.variable(special.positive_digamma(x, Reg.pick, _log))
+    with f.when(is_negative.any(), is_rare=True):
+        turn = x - _nearest(x)
+        mirrored = special.positive_digamma(1.0 - x, Reg.pick, _log)
+        reflected = mirrored - math.pi / _c_library("tan")(math.pi * turn)
+        result[0] = is_negative.pick(turn.equals(0.0).pick(nan, reflected), result[0])
+    return result[0]
+
+
+def _nearest(x: Reg) -> Reg:
+    return x.f.intrinsic("rint", x)  # not roundeven, which some C libraries lack
+
+
+def _divmod(x: Reg, m: Reg) -> tuple[Reg, Reg]:
+    """x // m and x % m, step for step as Python finds them. C's remainder has the sign of x."""
+    f, rest = x.f, _c_library("fmod")(x, m)
+    has_wrong_sign = rest.differs(0.0) & (rest < 0.0).differs(m < 0.0)
+    nearly_whole = (x - rest) / m - _flag(has_wrong_sign)
+    below = f.intrinsic("floor", nearly_whole)
+    quotient = below + _flag(nearly_whole - below > 0.5)
+    return (
+        nearly_whole.equals(0.0).pick(f.intrinsic("copysign", quotient, x / m), quotient),
+        f.intrinsic("copysign", has_wrong_sign.pick(rest + m, rest), m),
+    )
+
+
+def any_of(*xs: Reg) -> Reg:
+    return _flag(functools.reduce(operator.or_, [x.differs(0.0) for x in xs]))
+
+
+_exp, _log = _or_vector("exp", _vector_exp), _or_vector("log", _vector_log)
 _log1p = _or_vector("log1p", _vector_log1p)
 
 
@@ -162,12 +218,6 @@ def _flag(condition: Reg) -> Reg:
 
 def _maximum(a: Reg, b: Reg) -> Reg:
     return ((a >= b) | a.is_nan()).pick(a, b)
-
-
-def _position(index: Reg, count: Reg) -> Reg:
-    """A bad index becomes 0, so that it can never reach outside its list."""
-    whole = ((index + 2.0**52) - 2.0**52).equals(index)
-    return ((index >= 0.0) & (index < count) & whole).pick(index, 0.0)
 
 
 def _dot(step: Callable[[Reg, Reg, Reg], Reg], total: Reg, *factors: Reg) -> Reg:
@@ -199,7 +249,7 @@ CODE: dict[str, Callable[..., Reg]] = {
     "sqrt": lambda x: x.f.intrinsic("sqrt", x),
     "exp": _exp,
     "expm1": _or_vector("expm1", _vector_expm1),
-    "log": _or_vector("log", _vector_log),
+    "log": _log,
     "log1p": _log1p,
     "sin": _or_vector("sin", _vector_wave("sin", 0)),
     "cos": _or_vector("cos", _vector_wave("cos", 1)),
@@ -209,7 +259,8 @@ CODE: dict[str, Callable[..., Reg]] = {
     "sigmoid_slope": lambda x: _logistic(x)[1],
     "softplus": lambda x: CODE["relu"](x) + _log1p(_exp(-abs(x))),
     **{name: _c_library(name) for name in ("tan", "asin", "acos", "atan", "atan2", "hypot")},
-    **{name: _c_library(name) for name in ("sinh", "cosh", "erf")},
+    **{name: _c_library(name) for name in ("sinh", "cosh", "erf", "erfc", "cbrt")},
+    **{name: _c_library(name) for name in ("asinh", "acosh", "atanh", "log2", "log10")},
     "power": _c_library("pow"),
     "fixed_power": _c_library("pow"),
     "relu": lambda x: (x <= 0.0).pick(0.0, x),
@@ -225,7 +276,13 @@ CODE: dict[str, Callable[..., Reg]] = {
     "equal": lambda a, b: _flag(a.equals(b)),
     "not_equal": lambda a, b: _flag(a.differs(b)),
     "all_of": lambda a, b: _flag(a.differs(0.0) & b.differs(0.0)),
-    "position": _position,
+    "floor": lambda x: x.f.intrinsic("floor", x),
+    "nearest": _nearest,
+    "floor_divide": lambda x, m: _divmod(x, m)[0],
+    "modulo": lambda x, m: _divmod(x, m)[1],
+    "lgamma": _lgamma,
+    "digamma": _digamma,
+    "gamma": _c_library("tgamma"),
     "dot": functools.partial(_dot, lambda a, b, total: total + a * b),
     "chain": _chain,
     "take": _take,
@@ -237,7 +294,7 @@ FUSED: dict[str, Callable[..., Reg]] = {
     "fused dot": functools.partial(_dot, muladd),
 }
 
-_CHEAP = names_with(Trait.CHEAP)
+_CHEAP = names_with(Trait.CHEAP) | {"a*b+c", "source", "component", "direction_of"}
 
 
 def cost(code: Iterable[tuple[str, Sequence[int]]]) -> int:

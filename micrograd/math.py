@@ -1,0 +1,169 @@
+"""The standard `math`, for Values too. `from micrograd import math` is all that a program changes.
+
+On plain numbers each function is the standard one, with its results and its exceptions. If a Value
+is among the arguments, the formula in the table below records it instead, and gives `inf` or `nan`
+where the standard one would raise. `fma` and `sumprod` then round as `*` and `+` do, and `fsum` as
+if floats had twice their digits.
+"""
+
+from __future__ import annotations
+
+import functools
+import math as _standard
+import operator
+from collections.abc import Callable, Iterable
+from math import *  # noqa: F403
+from math import inf, pi
+from typing import Any
+
+from . import ops
+from .core import corners, lists, special
+from .core.reals import Node
+from .core.switches import detached
+
+__all__ = [name for name in vars(_standard) if not name.startswith("_")]
+
+
+def _sign(x: Any) -> Any:
+    """1.0 or -1.0. Only its reciprocal shows that -0.0 is negative."""
+    return ops.where((x < 0) | (ops.divide(1.0, x) < 0), -1.0, 1.0)
+
+
+def _odd(f: Callable[..., Any]) -> Callable[..., Any]:
+    """Extend `f` to a negative x. It does not use `abs`, whose kink would hide the slope at 0."""
+    return lambda x, *rest: (sign := _sign(x)) * f(sign * x, *rest)
+
+
+@_odd
+def _fmod(x: Any, m: Any) -> Any:
+    return special.modulo(x, abs(m))
+
+
+@_odd
+def _remainder(x: Any, m: Any) -> Any:
+    """x less the nearest multiple of m, or at a tie the even one. No step of this rounds."""
+    m = abs(m)
+    past_even = special.modulo(x, 2 * m)
+    past_odd = past_even - m
+    later = ops.where(2 * past_odd < m, past_odd, past_odd - m)
+    return ops.where(2 * past_even <= m, past_even, later)
+
+
+@_odd
+def _fraction(x: Any) -> Any:
+    return ops.where(x == inf, 0.0, x - special.floor(x))
+
+
+def _ldexp(x: Any, exponent: Any) -> Any:
+    """x * 2**exponent, in three steps, as the power alone may be out of range."""
+    left: Any = exponent if isinstance(exponent, Node) else ops.identity(operator.index(exponent))
+    steps = []
+    for _ in range(3):
+        steps.append(ops.minimum(ops.maximum(left, -1074), 1023))
+        left = left - steps[-1]
+    return _standard.prod([2.0**step for step in reversed(steps)], start=x)  # only the last rounds
+
+
+def _hypot(*xs: Any) -> Any:
+    if len(xs) <= 2:
+        return corners.hypot(*xs) if len(xs) == 2 else abs(xs[0])
+    # Not hypot(hypot(x, y), z), which has a false kink at x = y = 0.
+    largest = lists.peak(*map(abs, xs))
+    scale = ops.where(largest > 1e140, 2.0**-600, ops.where(largest < 1e-140, 2.0**600, 1.0))
+    scaled = [x * scale for x in xs]  # so that the squares are in range
+    length = ops.where(largest == 0, 0.0, ops.sqrt(lists.dot(scaled, scaled)) / scale)
+    return ops.where(functools.reduce(operator.or_, map(_isinf, xs)), inf, length)
+
+
+def _log(x: Any, base: Any = None, /) -> Any:
+    return ops.log(x) if base is None else ops.log(x) / ops.log(base)
+
+
+def _fsum(xs: list[Any]) -> Any:
+    """Each addition's rounding error is found exactly, and added back as a constant."""
+    total, lost = 0.0, 0.0
+    for x in xs:
+        before, total = total, total + x
+        added = total - before
+        lost = lost + ((before - (total - added)) + (x - added))
+    return total + ops.where(_isfinite(lost), detached(lost), 0.0)
+
+
+# These detach x so that they give Python's booleans, even for a number that came from NumPy.
+
+
+def _isfinite(x: Any) -> Any:
+    return abs(detached(x)) < inf
+
+
+def _isinf(x: Any) -> Any:
+    return abs(detached(x)) == inf
+
+
+def _isnan(x: Any) -> Any:
+    return (detached(x) <= inf) == 0
+
+
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    if any(not isinstance(tol, Node) and tol < 0 for tol in (rel_tol, abs_tol)):
+        raise ValueError("tolerances must be non-negative")
+    a, b = detached(a), detached(b)
+    gap = abs(a - b)
+    is_near = (gap <= rel_tol * ops.maximum(abs(a), abs(b))) | (gap <= abs_tol)
+    is_equal = (a <= b) & (a >= b)  # between two Values, == may go by identity
+    return is_equal | (is_near & _isfinite(a) & _isfinite(b))
+
+
+_IN_OPS = "acos asin cos cosh erf exp expm1 log1p sin sinh sqrt tan tanh"
+_IN_SPECIAL = "acosh asinh atanh cbrt erfc gamma lgamma log10 log2"
+# floor, ceil, trunc and prod need nothing here, as they ask the Value itself. The others that are
+# missing work on whole numbers or on a float's bits, and a Value refuses to become either.
+_ON_VALUES: dict[str, Callable[..., Any]] = {
+    **{name: getattr(ops, name) for name in _IN_OPS.split()},
+    **{name: getattr(special, name) for name in _IN_SPECIAL.split()},
+    "atan": corners.atan,
+    "atan2": corners.atan2,
+    "copysign": lambda x, sign: abs(x) * _sign(sign),
+    "degrees": lambda x: x * (180 / pi),
+    "dist": lambda p, q: _hypot(*[a - b for a, b in zip(p, q, strict=True)]),
+    "exp2": lambda x: 2.0**x,
+    "fabs": abs,
+    "fma": lambda x, y, z: x * y + z,
+    "fmod": _fmod,
+    "fsum": _fsum,
+    "hypot": _hypot,
+    "isclose": _isclose,
+    "isfinite": _isfinite,
+    "isinf": _isinf,
+    "isnan": _isnan,
+    "ldexp": _ldexp,
+    "log": _log,
+    "modf": lambda x: (_fraction(x), _odd(special.floor)(x)),
+    "pow": operator.pow,
+    "radians": lambda x: x * (pi / 180),
+    "remainder": _remainder,
+    "sumprod": lists.dot,
+}
+_TAKE_LISTS = ("dist", "fsum", "sumprod")
+
+
+def _either(standard: Callable[..., Any], on_values: Callable[..., Any]) -> Callable[..., Any]:
+    takes_lists = standard.__name__ in _TAKE_LISTS
+
+    @functools.wraps(standard)
+    def function(*args: Any, **options: Any) -> Any:
+        numbers: Iterable[Any] = (*args, *options.values()) if options else args
+        if takes_lists:  # a generator can be read only once
+            args = tuple([list(xs) if isinstance(xs, Iterable) else xs for xs in args])
+            numbers = [x for xs in args if type(xs) is list for x in xs]
+        for x in numbers:
+            if isinstance(x, Node):
+                return on_values(*args, **options)
+        return standard(*args, **options)
+
+    function.__module__ = __name__
+    return function
+
+
+for _name in _ON_VALUES.keys() & __all__:  # an older Python has fewer
+    globals()[_name] = _either(getattr(_standard, _name), _ON_VALUES[_name])
