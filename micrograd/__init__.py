@@ -63,7 +63,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        if name in ("nn", "testing"):
+        if name in ("math", "nn", "testing"):
             return import_module(f".{name}", __name__)
         if name not in _HOMES:
             raise AttributeError(f"module 'micrograd' has no attribute {name!r}")

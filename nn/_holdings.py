@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,15 +13,13 @@ from typing import Any
 from micrograd import Value
 from micrograd.core.op import Op
 from micrograd.core.reals import is_a
+from micrograd.core.source import is_users
 
 ATOMS = frozenset((Value, Op, float, int, bool, str, type(None)))
 CALLS, COLUMNS = "_first_and_last_call", "_fitted_columns"  # what we note on a module ourselves
 
 containers_only = ContextVar("containers_only", default=False)
 """Version 1 of the weights file looked only in Modules, lists, tuples, dicts and arrays."""
-
-_LIBRARIES = {*sys.stdlib_module_names, "micrograd", "numpy", "scipy", "pandas", "torch", "sklearn"}
-_LIBRARIES -= {"__main__"}
 
 
 class Holder:
@@ -54,7 +51,7 @@ def parts(thing: Any) -> Iterable[tuple[Any, Any]]:
         return [("__self__", thing.__self__)]
     if isinstance(thing, FunctionType):
         return _named_by(getattr(thing, "__wrapped__", thing))
-    is_open = _is_users(type(thing)) or isinstance(thing, SimpleNamespace)
+    is_open = is_users(type(thing).__module__) or isinstance(thing, SimpleNamespace)
     return _attributes(thing) if is_open else ()
 
 
@@ -103,17 +100,15 @@ _OUR_NOTES = (CALLS, COLUMNS)
 
 @functools.lru_cache(maxsize=256)
 def _slots(kind: type) -> list[str]:
-    members = [item for base in kind.__mro__ if _is_users(base) for item in vars(base).items()]
+    members = [
+        item for base in kind.__mro__ if is_users(base.__module__) for item in vars(base).items()
+    ]
     return [name for name, member in members if isinstance(member, MemberDescriptorType)]
-
-
-def _is_users(code: Any) -> bool:
-    return str(code.__module__).partition(".")[0] not in _LIBRARIES
 
 
 def _named_by(function: Any) -> list[tuple[str, Any]]:
     """The variables that a function of the user's reads from outside, and its defaults."""
-    if not (isinstance(function, FunctionType) and _is_users(function)):
+    if not (isinstance(function, FunctionType) and is_users(function.__module__)):
         return []
     code, scope = function.__code__, function.__globals__
     named = {name: scope[name] for name in _globals_read(code) if name in scope}

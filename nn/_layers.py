@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from micrograd import Value, take
-from micrograd.core import lists
+from micrograd.core import floats, lists
 from micrograd.core.lists import flat_list
 from micrograd.core.node import apply, constant
 from micrograd.core.op import TABLE, Op
 from micrograd.core.reals import is_real
+from micrograd.core.scope import prepared
 
 from ._initial import Init, Seed, generator, scaled_limit
 from ._losses import softmax
@@ -63,7 +64,7 @@ class Neuron(Module):
         total_input = apply(lists.weighted_sum, [self.b, *self.w, *inputs])
         if not self.nonlin:
             return total_input
-        return self.activation(total_input) if self.activation else total_input.relu()
+        return prepared(self.activation)(total_input) if self.activation else total_input.relu()
 
     def __repr__(self) -> str:
         name = getattr(self.activation, "__name__", "custom") if self.activation else "relu"
@@ -153,7 +154,7 @@ class Sequential(Module):
     def __call__(self, x: Any) -> Any:
         for layer in self.layers:
             itemwise = isinstance(layer, Op) and isinstance(x, (list, tuple))
-            x = [layer(v) for v in x] if itemwise else layer(x)
+            x = [layer(v) for v in x] if itemwise else prepared(layer)(x)
         return x
 
     def __repr__(self) -> str:
@@ -176,7 +177,7 @@ class Embedding(Module):
         if isinstance(index, Value):
             return [take(column, index) for column in zip(*self.vectors, strict=True)]
         if is_real(index):
-            return list(self.vectors[int(lists.position(index, len(self.vectors)))])
+            return list(self.vectors[int(floats.position(index, len(self.vectors)))])
         return [v for i in _listed(index) for v in Embedding.__call__(self, i)]
 
     def __repr__(self) -> str:

@@ -159,7 +159,7 @@ def _noting(call: Callable[..., Any]) -> Callable[..., Any]:
         began = now()
         if self._fitted_columns and args and is_a(args[0], "pandas", "Series"):
             args = (_columns.in_fitted_order(getattr(self, COLUMNS), "X", args[0]), *args[1:])
-        output = call(self, *args, **kwargs)
+        output = (scope.prepared(call) if is_users else call)(self, *args, **kwargs)
         notes.note(output, self, began)
         if is_users:
             vars(self)[CALLS] = vars(self).get(CALLS, (began,))[0], now()

@@ -19,7 +19,7 @@ FILES = {
 FRONT_DOORS = {"micrograd", "micrograd.nn", "nn", "nn.__main__"}
 
 CORE = ["micrograd.core", "micrograd.ops", "micrograd.engine"]
-DERIVATIVES = [*CORE, "micrograd.derivatives", "micrograd.nonfinite"]
+DERIVATIVES = [*CORE, "micrograd.derivatives", "micrograd.nonfinite", "micrograd.math"]
 TRACING = [*DERIVATIVES, "micrograd.tracing"]
 CODEGEN = [*TRACING, "micrograd.compiler.codegen"]
 MAY_IMPORT = {

@@ -164,9 +164,9 @@ FREEZERS = {
     "a draw that the example hides": lambda x: 0 * x * random.SystemRandom().random(),
     "a counter": lambda x: x + next(COUNT),
     "the time": lambda x: x + time.perf_counter_ns() % 10**12,
-    "a set": lambda x: x * (x in {1.0, 2.0}),
+    "a set": lambda x: x * len({1.0, x}),
     "a computed key": lambda x: x * {1.0: 2.0}.get(x * 1, 0.0),
-    "data": lambda x: x * math.sin(x.data),
+    "a float": lambda x: x * float(x),
     "a thread": in_a_thread,
 }
 
@@ -275,3 +275,17 @@ def test_the_checker_passes_branches_that_hide_nothing():
     check_gradients(shortcut, 0.5)
     check_gradients(lambda x: x if x > 0 else -x, 1e-7)
     check_gradients(lambda x: x if abs(x) > 0.01 else 0 * x, 0.0)
+
+
+def test_comparing_in_a_long_run_takes_linear_time():
+    def f(p):
+        x = p[0]
+        for _ in range(20_000):
+            y = x * 0.5
+            x = y + 1
+            assert x * 2 > 0  # its own node is new, and is behind no later one
+        return x
+
+    began = time.process_time()
+    grad(f)(np.ones(1))
+    assert time.process_time() - began < 5

@@ -6,24 +6,26 @@ import functools
 import inspect
 import struct
 from collections.abc import Callable, Sequence
-from itertools import chain
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..core import graph, scope
 from ..derivatives import trees
+from ..engine import Value
 from ..tracing.capture import Traced, trace
 from ..tracing.errors import refuse
-from ..tracing.flat import Nodes
+from ..tracing.steps import has_memory
 from . import arguments
 from .codegen import entry
+from .runtime.looping import LoopingCall, LoopingMap
 from .runtime.mapping import Mapper
 from .runtime.single import Single
 
 
 def compile(f: Callable[..., Any], *examples: Any) -> Program:
-    """Trace `f` once on the examples, and turn what it did into native code.
+    """Trace `f` on the examples, and turn what it does into native code.
 
     >>> from micrograd import value_and_grad
     >>> program = compile(value_and_grad(lambda x: x**3), 1.0)
@@ -34,7 +36,7 @@ def compile(f: Callable[..., Any], *examples: Any) -> Program:
     """
     if not callable(f):
         raise TypeError(f"compile takes a function and then example arguments, not {f!r:.60}")
-    return _ready(trace(f, examples))
+    return _ready(trace(f, examples, can_roll=True), f)
 
 
 class Program:
@@ -44,15 +46,8 @@ class Program:
     __slots__ = ("__call__", "__weakref__", "_code")
     __call__: Callable[..., Any]
 
-    def __init__(self, traced: Traced) -> None:
-        self.__call__ = self._code = _Code(traced)
-
-    def _prepare(self) -> Program:
-        single = self._code.single(exact=False)
-        if single.has_entry:
-            address, memory = single.native.address("entry"), single.layout.allocate()[0]
-            self.__call__ = entry.builtin(address, self._code, memory, single.ints)
-        return self
+    def __init__(self, traced: Traced, function: Callable[..., Any] | None = None) -> None:
+        self.__call__ = self._code = _Code(traced, function)
 
     def map(self, *args: Any, shared: int | Sequence[int] = ()) -> Any:
         """Call the program once for each row of the arguments. Results are arrays, a row per call.
@@ -72,82 +67,116 @@ class Program:
 
     def __repr__(self) -> str:
         takes = ", ".join(map(trees.describe, self._code.form[1]))
-        return f"<Program ({takes}) -> {trees.describe(self._code.result_form)}>"
+        return f"<Program ({takes}) -> {trees.describe(self._code.traced.result_form)}>"
 
 
-def _ready(traced: Traced) -> Program:
-    return Program(traced)._prepare()
-
-
-class BadIndex(IndexError):
-    """`take` got a bad index in one row of `map`. Its `args` are the row and the problem."""
-
-    def __str__(self) -> str:
-        return "Row {}: {}".format(*self.args)
+def _ready(traced: Traced, function: Callable[..., Any] | None = None) -> Program:
+    program = Program(traced, function)
+    single = program._code.single(exact=False)
+    if single.has_entry:
+        address, memory = single.native.address("entry"), single.layout.allocate()[0]
+        program.__call__ = entry.builtin(address, program._code, memory, single.ints)
+    return program
 
 
 class _Code:
     """A program's graph and the native code made from it, each kind when it is first needed."""
 
-    def __init__(self, traced: Traced) -> None:
-        self.traced = traced
-        self.graph, self.outside, self.checked, self.form, self.result_form = traced
-        self.build = arguments.builder(self.result_form)
-        self._singles: dict[bool, Single] = {}
-        self._mappers: dict[tuple[tuple[Nodes, ...], bool], Mapper] = {}
+    def __init__(self, traced: Traced, function: Callable[..., Any] | None) -> None:
+        self.traced, self.function = traced, function
+        self.form, self.outside = traced.form, traced.outside
+        self.has_loops = has_memory(traced.steps)
+        self.checked = bool(traced.steps) and not self.has_loops  # then its last output is an alarm
+        self.graph = traced.with_alarm() if self.checked else traced.graph
+        self.build = arguments.builder(traced.result_form)
+        self._singles: dict[bool, Any] = {}
+        self._mappers: dict[Any, Any] = {}
 
-    def single(self, exact: bool) -> Single:
+    def single(self, exact: bool) -> Any:
         if exact not in self._singles:
-            forms = None if exact or self.outside else (self.form, self.result_form)
-            self._singles.setdefault(exact, Single(self.graph, exact, forms, self.checked))
+            if self.has_loops:
+                widths = [*map(trees.size, self.form[1]), len(self.outside)]
+                code: Any = LoopingCall(self.traced, exact, widths)
+            else:
+                forms = None if exact or self.outside else (self.form, self.traced.result_form)
+                code = Single(self.graph, exact, forms, self.checked)
+            self._singles.setdefault(exact, code)
         return self._singles[exact]
 
     def __call__(self, *args: Any) -> Any:
         self._check_count(args)
-        parts = list(map(arguments.matching, args, self.form[1], range(len(args))))
+        if self.outside and scope.wants_gradients():
+            return self._recorded(args)
+        try:
+            parts = list(map(arguments.matching, args, self.form[1], range(len(args))))
+        except trees.HoldsValues:
+            return self._recorded(args)
+        return self.build(self._run(parts))
+
+    def _run(self, parts: list[Any]) -> arguments.Array:
         if self.outside:
-            parts.append(self._outside_now())
-        inputs = parts[0] if len(parts) == 1 else np.concatenate(parts or [[]], dtype=float)
+            parts = [*parts, self._outside_now()]
         single = self.single(exact=False)
-        results = single(inputs)
+        results: arguments.Array = single(parts)
         if single.gates_dropped and np.isnan(results).any():
-            results = self.single(exact=True)(inputs)
+            results = self.single(exact=True)(parts)
         if self.checked and results[-1]:
-            self.graph.evaluate(inputs)  # raises, naming the index
-        return self.build(results)
+            raise self.traced.failure(np.concatenate([[], *parts]).tolist())
+        return results
+
+    def _recorded(self, args: Sequence[Any]) -> Any:
+        """Inside `grad`, `compile` or `fit`, the function itself runs, so that it is recorded."""
+        f, numbers = self.function, trees.copied(tuple(args), graph.number)
+        parts = list(map(arguments.matching, numbers, self.form[1], range(len(args))))
+        if f is None:
+            refuse("a program that was pickled has no function to record", "Call the function.")
+        inside = scope.active.get()
+        result = inside.call(f, *args) if inside else scope.Scope().run(f, *args)
+        if inside in scope.traces:
+            again = trace(
+                f, trees.as_arguments(self.form, [1.0] * trees.size(self.form)), can_roll=True
+            )
+            is_same = again.outline() == self.traced.outline()
+        else:
+            leaves = [
+                graph.number(x) if isinstance(x, Value) else x for x in trees.flatten(result, "")[0]
+            ]
+            wanted = self._run(parts)[: len(leaves)]
+            room = 1e-9 * np.abs(wanted[np.isfinite(wanted)]).max(initial=1.0)
+            is_same = np.allclose(leaves, wanted, rtol=1e-6, atol=room, equal_nan=True)
+        if not is_same:
+            refuse(
+                "this records a program whose function has changed since it was compiled",
+                "Compile it again, or call the function itself.",
+            )
+        return result
 
     def _outside_now(self) -> arguments.Array:
-        inside = scope.active.get()
-        if inside and (
-            inside in scope.traces or max(map(graph.birth, self.outside)) > inside.began
-        ):
-            refuse(
-                "this calls a program, which hides that its result depends on Values",
-                "Inside compile or grad, call the original function instead.",
-            )
         # Several times quicker than letting NumPy look at each float.
         return np.frombuffer(struct.pack(f"{len(self.outside)}d", *map(graph.number, self.outside)))
 
     def map(self, args: Sequence[Any], shared: Any) -> Any:
         self._check_count(args)
-        forms = self.form[1]
+        with suppress(trees.HoldsValues):
+            if not (self.outside and scope.wants_gradients()):
+                return self._map(args, shared)
+        refuse("map would hide that its results depend on Values", "Call the program for each row.")
+
+    def _map(self, args: Sequence[Any], shared: Any) -> Any:
         listed = list(shared) if np.iterable(shared) else [shared]
         if not all(hasattr(i, "__index__") and -len(args) <= i < len(args) for i in listed):
             raise ValueError(f"shared={shared!r} must number arguments, from 0 to {len(args) - 1}")
         fixed = frozenset(int(i) % len(args) for i in listed)
 
-        arrays, nodes, start = [], [], 0
-        same: list[float] = []
-        for i, (arg, form) in enumerate(zip(args, forms, strict=True)):
+        parts: list[tuple[Any, bool]] = []  # the numbers, and whether they have a row per call
+        for i, (arg, form) in enumerate(zip(args, self.form[1], strict=True)):
             if i in fixed:
-                same += map(float, arguments.matching(arg, form, i))
-                start += trees.size(form)
-                continue
-            for array in arguments.by_rows(arg, form, f"Argument {i}"):
-                arrays.append(array)
-                nodes.append(self.graph.inputs[start : start + array.shape[1]])
-                start += array.shape[1]
-        if not any(nodes):
+                parts.append((arguments.matching(arg, form, i), False))
+            else:
+                parts += [(array, True) for array in arguments.by_rows(arg, form, f"Argument {i}")]
+        parts.append((self._outside_now(), False))
+        arrays, same = ([x for x, is_row in parts if is_row == kind] for kind in (True, False))
+        if not any(array.shape[1] for array in arrays):
             raise ValueError(
                 "map needs an argument with a row per call, but all are shared or empty"
             )
@@ -156,9 +185,9 @@ class _Code:
                 f"The arguments of map have {' and '.join(map(str, sorted(counts)))} rows. Give "
                 "each a row per call, or name those that are the same for all calls in shared=..."
             )
-        same += self._outside_now().tolist() if self.outside else []
 
-        mapper = functools.partial(self._mapper, tuple(map(tuple, nodes)))
+        shape = tuple((x.shape[1] if is_row else len(x), is_row) for x, is_row in parts)
+        mapper = functools.partial(self._mapper, shape)
         results, has_nan = mapper(False)(arrays, same)
         if has_nan and mapper(False).gates_dropped:
             again = functools.reduce(np.logical_or, [np.isnan(r).any(axis=1) for r in results])
@@ -167,24 +196,26 @@ class _Code:
                 result[again] = rows
         if has_nan and self.checked and results[-1].any():
             row = int(np.isnan(results[-1]).argmax())
-            self._refuse_index(row, nodes, arrays, same)
-        return arguments.from_rows(self.result_form, iter(results))
+            numbers = np.concatenate([x[row] if is_row else x for x, is_row in parts])
+            raise self.traced.failure(numbers.tolist(), row)
+        return arguments.from_rows(self.traced.result_form, iter(results))
 
-    def _refuse_index(
-        self, row: int, nodes: list[list[int]], arrays: list[arguments.Array], same: list[float]
-    ) -> None:
-        own = dict(zip(chain(*nodes), chain(*[array[row] for array in arrays]), strict=True))
-        rest = iter(same)
-        try:
-            self.graph.evaluate([own[n] if n in own else next(rest) for n in self.graph.inputs])
-        except IndexError as error:
-            raise BadIndex(row, str(error)) from None
-
-    def _mapper(self, nodes: tuple[Nodes, ...], exact: bool) -> Mapper:
-        if (nodes, exact) not in self._mappers:
-            widths = arguments.widths(self.result_form) + [1] * self.checked
-            self._mappers[nodes, exact] = Mapper(self.graph, nodes, widths, exact)
-        return self._mappers[nodes, exact]
+    def _mapper(self, shape: tuple[tuple[int, bool], ...], exact: bool) -> Any:
+        if (shape, exact) not in self._mappers:
+            outputs = arguments.widths(self.traced.result_form) + [1] * self.checked
+            widths, by_row = zip(*shape, strict=True)
+            if self.has_loops:
+                code: Any = LoopingMap(self.traced, exact, widths, by_row, outputs)
+            else:
+                ends = np.cumsum(widths).tolist()
+                nodes = [
+                    self.graph.inputs[end - n : end]
+                    for end, (n, is_row) in zip(ends, shape, strict=True)
+                    if is_row
+                ]
+                code = Mapper(self.graph, nodes, outputs, exact)
+            self._mappers[shape, exact] = code
+        return self._mappers[shape, exact]
 
     def _check_count(self, args: Sequence[Any]) -> None:
         if len(args) != len(self.form[1]):

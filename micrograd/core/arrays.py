@@ -176,4 +176,10 @@ def _from_numpy(result: Any) -> Any:
 
 def operate(name: str, a: Any, b: Any) -> Any:
     """A Python operator between a Value and an array of any kind."""
-    return ufunc_on_values(None, getattr(np, name.removeprefix("fixed_")), "__call__", a, b)
+    return ufunc_on_values(
+        None,
+        getattr(np, {"fixed_power": "power", "modulo": "mod"}.get(name, name)),
+        "__call__",
+        a,
+        b,
+    )

@@ -141,16 +141,16 @@ class Descendants:
         self._known: dict[float, bool] = {}  # by birth, which is unique among new nodes
 
     def __contains__(self, node: Value) -> bool:
-        known, waiting, seen = self._known, [node], set()
-        while waiting:  # depth first, so that the usual answer, yes, comes after a few steps
-            v = waiting.pop()
-            if known.get(v._born) or self.is_source(v):
-                if node._born > self.since:
-                    known[node._born] = True
-                return True
-            if v._born > self.since and v._born not in seen and v._born not in known:
-                seen.add(v._born)
-                if v._operation is not None and self.passes(v._operation):
-                    waiting += inputs(v)
-        known.update(dict.fromkeys(seen, False))
+        known, path = self._known, [(self.since, iter([node]))]
+        while path:  # depth first, so that the usual answer, yes, comes after a few steps
+            for v in path[-1][1]:
+                if known.get(v._born) or self.is_source(v):
+                    known.update((born, True) for born, _ in path[1:])
+                    return True
+                is_new = v._born > self.since and v._born not in known
+                if is_new and v._operation is not None and self.passes(v._operation):
+                    path.append((v._born, iter(inputs(v))))
+                    break
+            else:
+                known[path.pop()[0]] = False
         return False

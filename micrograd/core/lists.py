@@ -11,6 +11,7 @@ from ..ops import CHEAP, POLYNOMIAL, TAME, exp, log1p, where
 from . import floats
 from .op import Trait, define, define_flat
 from .reals import Node, is_real
+from .scope import trace_of, traces
 
 if TYPE_CHECKING:
     from ..engine import Value
@@ -57,7 +58,10 @@ def take(xs: Any, index: Any) -> Any:
     xs = flat_list(xs, "take")
     if not (isinstance(index, Node) or is_real(index)):
         raise TypeError(f"The index of take must be a whole number, not {index!r:.40}")
-    return lookup(position(index, len(xs)), *xs)
+    if isinstance(index, Node) and traces and (trace := trace_of(index)):
+        return trace.take(xs, index)
+    floats.position(index.data if isinstance(index, Node) else index, len(xs))  # type: ignore[attr-defined]
+    return lookup(index, *xs)
 
 
 def flat_list(xs: Any, name: str) -> list[Any]:
@@ -110,7 +114,6 @@ summation = define(
 )
 log_sum_exp = define("logsumexp", _logsumexp, _logsumexp_rule, Trait.COMPOSITE, arity=None)
 peak = define_flat("peak", floats.peak, None)
-position = define_flat("position", floats.position, 2)
 # Inputs: a position, then the items.
 lookup = define(
     "take", lambda i, *xs: xs[int(i)], _take_rule, CHEAP | TAME, arity=None, gates=take_gates

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Rule = Callable[..., Sequence[Any]]
 
-_OPERATORS = ("+", "-", "*", "/", "**", "neg")
+_OPERATORS = ("+", "-", "*", "/", "**", "%", "neg")
 
 TABLE: dict[str, Op] = {}
 """Every built-in op, by name."""
@@ -47,7 +47,7 @@ class Op:
     - `rescue(*inputs)` is the IEEE result at the points where Python raises instead.
     """
 
-    is_operator = False
+    is_operator = is_flat = False
     closure: Callable[[], object] | None = None  # a hand-written `_backward`, if any
 
     def __init__(
@@ -161,7 +161,9 @@ def define_flat(
     name: str, forward: Callable[..., Any], arity: int | None = 1, traits: Trait = Trait.CHEAP
 ) -> Op:
     """Add an op that is constant between its jumps, so that no gradient passes through it."""
-    return define(name, forward, lambda *point: (None,) * (len(point) - 1), traits, arity=arity)
+    op = define(name, forward, lambda *point: (None,) * (len(point) - 1), traits, arity=arity)
+    op.is_flat = True
+    return op
 
 
 def named(name: str) -> Op:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import ops
-from . import corners, switches
+from . import corners, special, switches
 from .clock import now
 from .copying import Copyable
 from .karpathy import Handmade
@@ -46,6 +46,18 @@ def _reflected(op: Op) -> Callable[[Any, float], Value]:
                 return spelled_out[op.name](constant(other), self)
             return apply(op, (other, self))
         return op.as_operator(other, self)
+
+    return method
+
+
+def _dividing(op: Op, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Value, other: Any) -> Any:
+        pair = (other, self) if reflected else (self, other)
+        if not (isinstance(other, Node) or is_real(other)):
+            return with_array(op.name, *pair)
+        if traces and (trace := trace_of(*[x for x in pair if isinstance(x, Node)])):
+            return trace.divide(op, *pair)
+        return apply(op, pair)._number if op.is_flat else apply(op, pair)
 
     return method
 
@@ -142,13 +154,8 @@ class NumberLike(Node, Handmade, Copyable):
     # On an array of objects, `np.arctan` calls each item's `arctan`, and so on.
     arcsin, arccos, arctan = asin, acos, atan
     arctan2, hypot = _binary(corners.atan2), _binary(corners.hypot)
+    log2, log10 = _unary(special.log2), _unary(special.log10)
     fabs, conjugate, real, imag = __abs__, __pos__, property(__pos__), 0.0
-
-    def log2(self) -> Value:
-        return self.log() / math.log(2)
-
-    def log10(self) -> Value:
-        return self.log() / math.log(10)
 
     def detach(self: Any) -> Value:
         """The same number, with no gradient behind it."""
@@ -173,11 +180,13 @@ class NumberLike(Node, Handmade, Copyable):
         return bool(self != 0)
 
     def __repr__(self) -> str:
+        if traces and trace_of(self):
+            return format(self)
         return f"Value(data={self._number}, grad={self._gradient})"
 
     def __format__(self, spec: str) -> str:
-        if spec and traces and trace_of(self):
-            return "<not known until the program runs>"  # digits could be read back, and frozen
+        if traces and (trace := trace_of(self)):  # digits could be read back, and frozen
+            return trace.placeholder(self, spec)  # type: ignore[no-any-return]
         return format(self._number, spec) if spec else str(self)
 
     __float__ = _refused(
@@ -185,13 +194,43 @@ class NumberLike(Node, Handmade, Copyable):
         "For the number, write v.data, or micrograd.plain(result) for many. For maths, write "
         "micrograd.exp(v) instead of math.exp(v). To keep Values in an array, use dtype=object.",
     )
-    __int__ = __round__ = __trunc__ = __floor__ = __ceil__ = _refused(
-        "Rounding", "Round its number instead, as in round(v.data, 2) or int(v.data)."
-    )
-    __index__ = _refused("Use as an integer", "Write int(v.data), or micrograd.take(items, v).")
-    __mod__ = __rmod__ = __floordiv__ = __rfloordiv__ = _refused(
-        "Dividing with // or %", "Write v.data // m, or v - m * (v.data // m) for v % m."
-    )
+    __index__ = _refused("Use as an integer", "Write int(v), or micrograd.take(items, v).")
+
+    # Whole numbers have slope 0, so they are plain. In a trace they are nodes, to index or count.
+
+    def __floor__(self: Any) -> Any:
+        trace = trace_of(self) if traces else None
+        return trace.whole(special.floor, self) if trace else math.floor(self._number)
+
+    def __ceil__(self: Any) -> Any:
+        return 0 - math.floor(-self)
+
+    def __trunc__(self: Any) -> Any:
+        if traces and trace_of(self):
+            return ops.where(self < 0, math.ceil(self), math.floor(self))
+        return int(self._number)
+
+    def __int__(self: Any) -> int:
+        if traces and (trace := trace_of(self)):  # Python insists on a plain int here
+            trace.read(self, "number")
+        return int(self._number)
+
+    def __round__(self: Any, digits: int | None = None) -> Any:
+        if not (traces and trace_of(self)):
+            return round(self._number, digits)
+        if digits is not None:  # Python rounds the exact decimal, which floats cannot repeat
+            trace_of(self).read(self, "number")
+        return trace_of(self).whole(special.nearest, self)
+
+    __mod__, __rmod__ = _dividing(special.modulo), _dividing(special.modulo, reflected=True)
+    __floordiv__ = _dividing(special.floor_divide)
+    __rfloordiv__ = _dividing(special.floor_divide, reflected=True)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
 
     def __xor__(self, other: object) -> Any:
         raise TypeError("In Python, ^ is not a power. Write x ** 2.")

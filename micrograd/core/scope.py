@@ -22,6 +22,8 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 active: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
+is_training = ContextVar("is_training", default=False)
+
 traces: list[Any] = []
 """The traces that are under way, in any thread. It is empty nearly always, and quick to check."""
 
@@ -44,6 +46,16 @@ class Scope:
     def call(self, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a function of the user's from inside this scope."""
         return f(*args, **kwargs)
+
+    def prepared(self, f: Any) -> Any:
+        """What to call for a function of the user's. A trace rewrites its branches and loops."""
+        return f
+
+    def mark(self) -> Any:
+        """For `region`."""
+
+    def region(self, mark: Any, since: float) -> Any:
+        """What can differentiate the loops that were traced since `mark`, if there are any."""
 
     def compare(self, test: Any, a: Any, b: Any) -> Any:
         """The outcome of `test`, a comparison op, on two nodes."""
@@ -89,6 +101,16 @@ def outside(f: _F) -> _F:
         return context.run(f, *args, **kwargs)
 
     return cast(_F, run)
+
+
+def wants_gradients() -> bool:
+    """Whether a call must be recorded, even if it could give plain numbers."""
+    return bool(active.get() or is_training.get())
+
+
+def prepared(f: Any) -> Any:
+    """`Scope.prepared`, for code of ours that calls a function of the user's."""
+    return inside.prepared(f) if traces and (inside := active.get()) else f
 
 
 def trace_of(*nodes: Any) -> Any:

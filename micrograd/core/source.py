@@ -6,6 +6,7 @@ import sys
 from typing import NamedTuple
 
 _LIBRARIES = ("micrograd", "numpy", "scipy", "pandas")
+_NOT_THE_USERS = {*_LIBRARIES, "torch", "sklearn", *sys.stdlib_module_names} - {"__main__"}
 
 
 class SourceLine(NamedTuple):
@@ -17,6 +18,21 @@ class SourceLine(NamedTuple):
 
         text = linecache.getline(self.file, self.number).strip()
         return f"{self.file}, line {self.number}" + (f": {text}" if text else "")
+
+
+def is_users(module: object) -> bool:
+    """Whether the module of that name is neither Python's, ours, nor a large library's."""
+    return str(module).partition(".")[0] not in _NOT_THE_USERS
+
+
+def last_line(error: BaseException) -> SourceLine | None:
+    """The innermost line of the user's in an error's traceback."""
+    line, step = None, error.__traceback__
+    while step:
+        if is_users(step.tb_frame.f_globals.get("__name__")):
+            line = SourceLine(step.tb_frame.f_code.co_filename, step.tb_lineno)
+        step = step.tb_next
+    return line or user_line()
 
 
 def first_line(f: object) -> SourceLine | None:

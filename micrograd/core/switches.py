@@ -18,6 +18,13 @@ any_of = _comparison("any_of", lambda *conditions: any(conditions), None)
 all_of = _comparison("all_of", lambda a, b: a != 0 and b != 0)
 detached = define_flat("detach", operator.pos)
 
+# Through a loop, the derivatives in a few directions travel together, as one vector. These make the
+# i-th of n unit vectors, say where one is not 0, and take a part of one. Only a trace has them.
+direction_of = Op("direction_of", lambda i, n: 1.0, lambda i, n, out: (None, None), arity=2)
+is_moved = Op("is_moved", lambda x: 1.0, lambda x, out: (None,))
+component = Op("component", lambda x, i: x, lambda x, i, out: (1.0, None), arity=2)
+direction_of.is_flat = is_moved.is_flat = True
+
 
 def _chain(*inputs: float) -> float:
     n = len(inputs) // 3

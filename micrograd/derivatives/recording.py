@@ -45,12 +45,13 @@ class Recording:
         self.ready = now()
         inside.note_variables(self.variables)
 
+        self.inside, self.mark = inside, inside.mark()
         result = inside.run(inside.call, f, *inner, **kwargs)
         self.outputs, self.form = trees.flatten(result, "The result of the function")
         if not around and isinstance(inside, Differentiating):
             check_nan(inside, f, args, kwargs, self.outputs)
         self._claim([v for v in self.outputs if type(v) is not float])
-        if self.nested:
+        if self.nested and not self.region():
             others = [x for i, x in enumerate(args) if i not in positions]
             self._refuse_closures([others, kwargs])
 
@@ -58,7 +59,12 @@ class Recording:
         """Find the nodes that were made since the variables were."""
         self.nodes, self.older = graph.made_since(self.ready, roots)
         self.callers = [v for v in self.older if v._born < self.began]
-        self.nested = bool(self.callers) or any(map(graph.operation, self.variables))
+        is_inner = any(map(graph.operation, self.variables))
+        self.nested = bool(self.callers or is_inner or (self.mark and self.region()))
+
+    def region(self) -> Any:
+        """While tracing, what differentiates the function's loops, if it has any."""
+        return self.inside.region(self.mark, self.ready)
 
     def _refuse_closures(self, other_arguments: Any) -> None:
         used = set(map(id, self.older))

@@ -76,6 +76,7 @@ def propagate(links: Links, seeds: Mapping[int, float], way: int) -> dict[int, f
 # gate is not yet open or closed, so "whether" can be a condition node.
 _Term = tuple[Any, Any, Any]
 _ONE, _ZERO = constant(1.0), constant(-0.0)  # adding -0.0, unlike 0.0, compiles to nothing
+Terms = dict[float, list[_Term]]
 SlopeCache = dict[float, list[tuple[Value, Any, Any]]]
 
 
@@ -90,20 +91,21 @@ def pull_values(
     Several sweeps over one graph can share their slopes through a `cache`.
     """
     moving = set(map(graph.birth, [*variables, *nodes]))
-    terms: dict[float, list[_Term]] = defaultdict(list)
+    terms: Terms = defaultdict(list)
     for node, seed in seeds:
-        terms[node._born].append((True, seed, 1.0))
+        if isinstance(node, Value):
+            terms[node._born].append((True, seed, 1.0))
     unions: dict[tuple[int, ...], Any] = {}
     picks: dict[object, Any] = {}
     for node in reversed(nodes):
         if own := terms.pop(node._born, None):
-            reached, grad = _gather(own, unions)
+            reached, grad = gather(own, unions)
             is_lookup = node._operation is lists.lookup
-            links = _lookup_links(node, picks) if is_lookup else _links(node, cache)
-            for v, is_open, slope in links:
+            found = _lookup_links(node, picks) if is_lookup else links(node, cache)
+            for v, is_open, slope in found:
                 if (key := v._born) in moving:
                     terms[key].append((_both(reached, is_open), grad, slope))
-    return [_gather(terms[v._born], None)[1] if v._born in terms else 0.0 for v in variables]
+    return [gather(terms[v._born], None)[1] if v._born in terms else 0.0 for v in variables]
 
 
 def push_values(
@@ -114,20 +116,35 @@ def push_values(
 ) -> list[Any]:
     """Forward mode on Values: how fast each output moves as the variables move at `seeds`."""
     moving = {node._born: (True, seed) for node, seed in seeds}
-    unions: dict[tuple[int, ...], Any] = {}
-    for node in nodes:
-        if any(v._born in moving for v in graph.inputs(node)):
-            terms = [
-                (_both(moving[v._born][0], is_open), moving[v._born][1], slope)
-                for v, is_open, slope in _links(node, cache)
-                if v._born in moving
-            ]
-            if terms:
-                moving[node._born] = _gather(terms, unions)
+    push_through(nodes, moving, cache)
     return [moving.get(getattr(y, "_born", ALWAYS), (False, 0.0))[1] for y in outputs]
 
 
-def _links(node: Value, cache: SlopeCache | None) -> list[tuple[Value, Any, Any]]:
+def push_through(
+    nodes: Sequence[Value], moving: dict[float, tuple[Any, Any]], cache: SlopeCache | None
+) -> None:
+    """Add to `moving`, which says by birth whether each node moves, and how fast."""
+    unions: dict[tuple[int, ...], Any] = {}
+    for node in nodes:
+        inputs, op = graph.inputs(node), node._operation
+        if not any(v._born in moving for v in inputs):
+            continue
+        if op is switches.component:
+            flag, speed = (op(x, inputs[1]) for x in moving[inputs[0]._born])
+            moving[node._born] = _as_flag(flag != 0), speed
+        elif op is ops.select and inputs[0]._is_condition:  # it only picks, so this can too
+            (a_moves, a), (b_moves, b) = (moving.get(v._born, (False, 0.0)) for v in inputs[1:])
+            moves = apply(op, (inputs[0], a_moves, b_moves), type(inputs[0]))
+            moving[node._born] = a_moves if a_moves is b_moves else moves, op(inputs[0], a, b)
+        elif terms := [
+            (_both(moving[v._born][0], is_open), moving[v._born][1], slope)
+            for v, is_open, slope in links(node, cache)
+            if v._born in moving
+        ]:
+            moving[node._born] = gather(terms, unions)
+
+
+def links(node: Value, cache: SlopeCache | None) -> list[tuple[Value, Any, Any]]:
     """(input, gate, slope) for each input that may get a gradient, with the slopes as Values."""
     op: Any = node._operation
     if op is ops.add:  # as in `backward`, the two commonest ops are spelled out
@@ -145,20 +162,18 @@ def _links(node: Value, cache: SlopeCache | None) -> list[tuple[Value, Any, Any]
     except ZeroDivisionError:  # between constants, which came as floats
         slopes = op.partials(*inputs, node)
     gates = list(map(_as_flag, op.gates(*given))) if op.gates else [True] * len(inputs)
-    links = [
+    found = [
         (v, is_open, slope)
         for v, is_open, slope in zip(inputs, gates, slopes, strict=True)
         if slope is not None and is_open is not False
     ]
-    return links if cache is None else cache.setdefault(node._born, links)
+    return found if cache is None else cache.setdefault(node._born, found)
 
 
 def _lookup_links(node: Value, picks: dict[object, Any]) -> list[tuple[Value, Any, Any]]:
-    """`_links` for `take`. The columns of a table share an index, and so its gates and slopes."""
-    position, *items = node._inputs
-    if position._operation is not lists.position:
-        return _links(node, None)
-    if (key := (id(position._inputs[0]), position._point)) not in picks:
+    """`links` for `take`. The columns of a table share an index, and so its gates and slopes."""
+    index, *items = node._inputs
+    if (key := (id(index), len(items))) not in picks:
         slopes, gates = lists.lookup.partials(*node._inputs, node), lists.take_gates(*node._inputs)
         picks[key] = list(zip(map(_as_flag, gates[1:]), slopes[1:], strict=True))
     pairs = zip(items, picks[key], strict=True)
@@ -183,7 +198,7 @@ def _both(a: Any, b: Any) -> Any:
     return b if a is True else a if b is True else a & b
 
 
-def _gather(terms: list[_Term], unions: dict[tuple[int, ...], Any] | None) -> tuple[Any, Any]:
+def gather(terms: list[_Term], unions: dict[tuple[int, ...], Any] | None) -> tuple[Any, Any]:
     """Whether any of the terms counts, and the sum of gradient x slope over those that do."""
     if len(terms) == 1:
         flag, grad, slope = terms[0]

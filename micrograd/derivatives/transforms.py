@@ -75,7 +75,9 @@ def jvp(f: Function, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
     _check(f, 0)
     run = Recording(f, (x, *args), kwargs, [0])
     direction = _direction(run, v, "jvp")
-    if run.nested:
+    if region := run.region():
+        moves = region.push(run.variables, direction, run.outputs)
+    elif run.nested:
         seeds = list(zip(run.variables, direction, strict=True))
         moves = sweeps.push_values(run.live(), seeds, run.outputs, None)
     else:
@@ -91,7 +93,11 @@ def hvp(f: Function, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
     run = Recording(f, (x, *args), kwargs, [0])
     direction = _direction(run, v, "hvp")
     nested = run.nested
-    run.extend([dot(_gradient(run, "hvp", as_values=True), direction)])
+    slopes = _gradient(run, "hvp", as_values=True)
+    if region := run.region():
+        moves = region.push(run.variables, direction, slopes)
+        return run.in_argument_form(run.finish(moves), several=False)
+    run.extend([dot(slopes, direction)])
     return run.in_argument_form(run.finish(_gradient(run, "hvp", nested), nested), several=False)
 
 
@@ -111,6 +117,8 @@ def _gradient(run: Recording, name: str, as_values: bool) -> list[Any]:
     (root,) = run.outputs
     if not isinstance(root, Value):
         return [0.0] * len(run.variables)
+    if as_values and (region := run.region()):
+        return region.jacobian(run.variables, run.outputs)[0]  # type: ignore[no-any-return]
     if as_values:
         return sweeps.pull_values(run.live(), [(root, 1.0)], run.variables)
     grads = sweeps.pull(run.nodes, root)
@@ -120,6 +128,8 @@ def _gradient(run: Recording, name: str, as_values: bool) -> list[Any]:
 def _rows(run: Recording, as_values: bool) -> list[list[Any]]:
     """The Jacobian, by one sweep per input or one per output, whichever is fewer."""
     variables, outputs = run.variables, run.outputs
+    if as_values and (region := run.region()):
+        return region.jacobian(variables, outputs)  # type: ignore[no-any-return]
     by_columns = 0 < len(variables) < len(outputs)
     lines: list[list[Any]]
     if as_values:

@@ -25,6 +25,10 @@ class Labelled(tuple[int, ...]):
     axes: list[Any]
 
 
+class HoldsValues(TypeError):
+    pass
+
+
 def flatten(tree: Any, what: str) -> tuple[list[Any], Form]:
     """The floats and Values in `tree`, and its form. `what` names the tree in errors."""
     leaves: list[Any] = []
@@ -35,10 +39,7 @@ def numbers(tree: Any, what: str) -> tuple[list[float], Form]:
     """The same, where only plain numbers will do."""
     leaves, form = flatten(tree, what)
     if any(isinstance(x, Value) for x in leaves):
-        raise TypeError(
-            f"{what} holds a Value, but a compiled program takes plain numbers and records no "
-            "gradient. Pass v.data. Inside grad or compile, call the original function instead."
-        )
+        raise HoldsValues(f"{what} holds a Value, but only plain numbers will do. Pass v.data.")
     return leaves, form
 
 

@@ -30,6 +30,15 @@ def _angle(y: float, x: float) -> tuple[float, float]:
     return (abs(y) if x < 0 else radius) / 4, radius / 4  # it jumps across the negative x axis
 
 
+def _to_whole(x: float) -> float:
+    return min(x % 1, -x % 1) if math.isfinite(x) else 0.0
+
+
+def _quotient(x: float, m: float) -> tuple[float, float]:
+    room = abs(m) * _to_whole(x / m) / 8 if m else 0.0
+    return room, room * abs(m) / max(abs(x), abs(m), 1e-300)
+
+
 def _each(
     names: str, room: Callable[..., Sequence[float]]
 ) -> dict[str, Callable[..., Sequence[float]]]:
@@ -39,15 +48,20 @@ def _each(
 # For each input of an op, the distance that it may move.
 _ROOM = {
     **_each("exp expm1 sinh cosh tanh sigmoid softplus tanh_slope sigmoid_slope", _bend),
-    **_each("log sqrt relu abs step sign", lambda x: (abs(x) / 4,)),
-    **_each("asin acos", lambda x: ((1 - abs(x)) / 4,)),
+    **_each("log log2 log10 sqrt cbrt relu abs step sign", lambda x: (abs(x) / 4,)),
+    **_each("asin acos atanh", lambda x: ((1 - abs(x)) / 4,)),
     **_each("sin cos", lambda x: (0.5,)),
     **_each("power fixed_power", _power),
     **_each("hypot direction", lambda x, y: (math.hypot(x, y) / 4,) * 2),
-    "atan": lambda x: (math.hypot(1, x) / 4,),
+    **_each("gamma lgamma digamma", lambda x: (min(x / 4, 1.0) if x > 0 else _to_whole(x) / 4,)),
+    "acosh": lambda x: ((x - 1) / 4,),
+    "floor": lambda x: (_to_whole(x) / 4,),
+    "nearest": lambda x: (_to_whole(x + 0.5) / 4,),
+    **_each("modulo floor_divide", _quotient),
+    **_each("atan asinh", lambda x: (math.hypot(1, x) / 4,)),
     "atan2": _angle,
     "divide": lambda x, y: (inf, abs(y) / 4),
-    "erf": lambda x: (0.5 / max(1.0, abs(x)),) if abs(x) < 30 else (abs(x) / 16,),
+    **_each("erf erfc", lambda x: (0.5 / max(1.0, abs(x)) if abs(x) < 30 else abs(x) / 16,)),
     "log1p": lambda x: (abs(1 + x) / 4,),
     "tan": lambda x: (abs(math.cos(x)) / 4 if math.isfinite(x) else 0.0,),
 }
@@ -55,7 +69,7 @@ _ROOM = {
 _TIES = {"maximum", "minimum", "share", "less", "less_equal", "equal", "not_equal"}
 # Polynomials, and ops whose only hazard is a gate, which the caller watches.
 _UNLIMITED = names_with(Trait.POLYNOMIAL) | {
-    "one_minus_square", "where", "take", "chain", "any_of", "all_of", "position", "detach", "peak",
+    "one_minus_square", "where", "take", "chain", "any_of", "all_of", "detach", "peak",
 }  # fmt: skip
 _KNOWN = {*_ROOM, *_TIES, *_UNLIMITED, "logsumexp"}
 

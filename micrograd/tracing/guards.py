@@ -1,110 +1,76 @@
-"""What happens when Python looks at a number that can change from call to call.
+"""The scope of a trace: what happens when Python looks at a number that can change.
 
-A graph records arithmetic, but not what Python did on the side: `if x > 0` leaves no node. While
-tracing, comparisons therefore become nodes, and any other look at such a number is an error.
+A graph records arithmetic, but not what Python did on the side. So comparisons become nodes, and
+flow/ rewrites the code that branches on them. Any other look at such a number is an error.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import inf
 from types import FunctionType
 from typing import Any
 
 from .. import ops
-from ..core import clock, graph, lists, switches
+from ..core import clock, graph, lists, special, switches
 from ..core.node import apply
 from ..core.op import Op
-from ..core.reals import is_a
-from ..core.scope import Scope, active, current, traces
+from ..core.scope import Scope, active, traces
 from ..engine import Value
 from . import purity
-from .errors import refuse
+from .conditions import Condition, negated
+from .errors import check_size, refuse
+from .flow import hooks
+from .flow.loops import Plan
+from .flow.merging import settled
+from .slopes import Region
+from .steps import SOURCE, has_memory
 
-MOST_NODES = 2_000_000
-"""Eight inputs of a long sum count as a node too. More would take minutes and gigabytes."""
-
-_FROZEN = "which would freeze its present number"
-_KEEP_IT = (
-    "Keep it a Value: use micrograd's functions (exp, not math.exp), take(xs, i) to index, and "
-    ".detach() to stop a gradient. Pass counts and sizes through a closure, not as arguments."
-)
+_MOST_WHOLE = 2**52
 _USE_GRAD = "Differentiate with micrograd.grad or value_and_grad, and compile that."
 _REFUSALS = {
-    "read data": (f"this reads .data of an input or weight, {_FROZEN}", _KEEP_IT),
-    "read number": (f"this makes a plain number of a Value, {_FROZEN}", _KEEP_IT),
+    "read number": (
+        "this makes a plain number of a Value, which would freeze its present number",
+        "Keep it a Value: use micrograd's functions or `from micrograd import math`, and "
+        ".detach() to stop a gradient. A size must be a plain number: pass it through a closure.",
+    ),
     "read grad": ("this reads .grad, or calls backward()", _USE_GRAD),
     "write grad": ("this sets .grad, or calls backward()", _USE_GRAD),
     "write data": ("this sets .data", "Make a new Value instead, and return what you need."),
     "read hash": (
         "this looks a number up in a set or a dict, which would freeze the answer",
-        "Compare it instead, as in (x == 1) | (x == 2), or pick with take(items, x).",
+        "Compare it instead, as in x in (1, 2), or index a list with it.",
     ),
     "read truth": (
-        "Python branches here on a number that can change",
-        "Branch with micrograd.where(x > 0, a, b), combine conditions with & and |, and use "
-        "micrograd.maximum and minimum instead of max and min. Compare arrays item by item, as in "
-        "[where(v > 0, a, b) for v in xs]. Loops need a fixed number of turns.",
+        "code that cannot be rewritten branches here on a number that can change",
+        "That is a library's code, a function whose source is missing or has changed, or one "
+        "that has yield, global, eval, locals(), or a jump inside with or finally. Move the branch "
+        "to a function of its own, in a file or a notebook, or write it with "
+        "micrograd.where(x > 0, a, b), maximum and minimum.",
     ),
 }
-
-
-def check_size(nodes: float) -> None:
-    if nodes > MOST_NODES:
-        refuse(
-            f"the graph has more than {MOST_NODES:,} nodes",
-            "Compile one case or one stretch of the loop, and repeat that. For fit and predict, "
-            "pass compiled=False.",
-        )
-
-
-def _logical(op: Op) -> Callable[[Value, Any], Any]:
-    def method(self: Value, other: Any) -> Any:
-        is_one = ops.is_boolean(other) and not getattr(other, "ndim", 0)
-        return apply(op, (self, other), Condition) if is_one else NotImplemented
-
-    return method
-
-
-def _is_numpys_boolean(x: Any) -> bool:
-    if not isinstance(x, Condition):
-        return is_a(x, "numpy", "bool_")
-    inside = current()
-    return any(_is_numpys_boolean(v) or inside.is_numpys(v) for v in graph.inputs(x))
-
-
-class Condition(Value):
-    """A comparison whose outcome is not known until the program runs. It is worth 0 or 1."""
-
-    __slots__ = ()
-    _is_condition = True
-
-    __and__ = __rand__ = _logical(switches.all_of)
-    __or__ = __ror__ = _logical(switches.any_of)
-    __xor__ = __rxor__ = _logical(switches.not_equal)
-
-    def __add__(self, other: Any) -> Value:
-        both_numpys = _is_numpys_boolean(self) and _is_numpys_boolean(other)
-        return self | other if both_numpys else super().__add__(other)
-
-    def __invert__(self) -> Any:
-        if _is_numpys_boolean(self):
-            return apply(switches.equal, (self, 0.0), Condition)
-        refuse("~ does not negate a Python boolean", "Swap the branches of where instead.")
 
 
 class Trace(Scope):
     """The state of one trace. Its inputs, and Values older than it, can change between calls."""
 
-    def __init__(self, examples: Sequence[float]) -> None:
+    def __init__(self, examples: Sequence[float], plan: Plan) -> None:
         super().__init__()
         self.inputs = [Value(x) for x in examples]
         began, ready = self.began, clock.now()
-        self.ready, self.size = ready, 0
-        self.positions: list[Value] = []  # indices to check, even if what they pick is not used
-        self._in_a_call = False
-        self._changing = graph.Descendants(ready, lambda v: clock.ALWAYS < graph.birth(v) < ready)
-        ids = set(map(id, self.inputs))
-        self._from_inputs = graph.Descendants(began, lambda v: id(v) in ids)
+        self.ready, self.size, self._in_a_call = ready, 0, False
+
+        def is_unknown(v: Value) -> bool:
+            return v._operation is SOURCE or v._operation is switches.direction_of
+
+        self._changing = graph.Descendants(
+            ready, lambda v: clock.ALWAYS < v._born < ready or is_unknown(v)
+        )
+        self._from_inputs = graph.Descendants(
+            began, lambda v: began < v._born < ready or is_unknown(v)
+        )
+        self.calls = hooks.start(self._changing.__contains__, plan, began)
+        self.flow, self.recorder = self.calls.flow, self.calls.flow.recorder
 
     def run(self, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -113,21 +79,40 @@ class Trace(Scope):
         finally:
             traces.remove(self)
 
+    def dissolve(self) -> None:
+        """Let go of every node now, though these objects refer to each other in circles."""
+        for part in (self.recorder, self.flow.heap, self.flow, self.calls.indexer, self):
+            vars(part).clear()
+
+    def prepared(self, f: Any) -> Any:
+        return self.calls.prepared(f)
+
     def call(self, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """The outermost function of the user's must do the same every time."""
-        if self._in_a_call or (type(f) is FunctionType and f.__module__.startswith("micrograd.")):
-            return f(*args, **kwargs)
-        size, checks = self.size, len(self.positions)
+        if self._in_a_call or (
+            type(f) is FunctionType and str(f.__module__).startswith("micrograd.")
+        ):
+            return settled(self.prepared(f)(*args, **kwargs))
+        size, steps, start = self.size, self.recorder.blocks[0], len(self.recorder.blocks[0])
 
-        def afresh(*args: Any) -> Any:
-            self.size, self.positions[checks:] = size, []
-            return f(*args, **kwargs)
+        def afresh(*args: Any) -> tuple[Any, Any]:
+            self.size, steps[start:] = size, []
+            self.calls.indexer.start_again()
+            return settled(self.prepared(f)(*args, **kwargs)), steps[start:]
 
         try:
             self._in_a_call = True
             return purity.run_twice(afresh, args, f)
         finally:
             self._in_a_call = False
+
+    def mark(self) -> tuple[int]:
+        return (len(self.recorder.blocks[-1]),)
+
+    def region(self, mark: tuple[int], since: float) -> Region | None:
+        if not has_memory(self.recorder.blocks[-1][mark[0] :]):
+            return None
+        return Region(self.recorder, mark[0], since)
 
     def varies(self, node: Value) -> bool:
         """To a thread that is not tracing, only what comes from the inputs does."""
@@ -147,15 +132,50 @@ class Trace(Scope):
         return True  # so that the copy of a weight follows the weight
 
     def read(self, node: Value, what: str) -> Any:
-        refuse(*_REFUSALS[f"read {what}"])
+        if what in ("truth", "number") and active.get() is self:
+            self.calls.rewrite_the_running_function()
+        return node.detach() if what == "data" else refuse(*_REFUSALS[f"read {what}"])
 
     def write(self, node: Value, what: str, number: Any) -> None:
         refuse(*_REFUSALS[f"write {what}"])
 
+    def placeholder(self, node: Value, spec: str) -> str:
+        return self.flow.placeholder(node, spec)
+
+    def take(self, items: list[Any], index: Value) -> Any:
+        return lists.lookup(self.calls.indexer.index(index, len(items), from_the_end=False), *items)
+
+    def whole(self, op: Op, x: Value) -> Any:
+        """`floor` or `round`, with Python's errors. An int has no -0."""
+        if not self.recorder.bounds(x):
+            self.flow.check(x != x, ValueError("cannot convert float NaN to integer"))
+            self.flow.check(abs(x) == inf, OverflowError("cannot convert infinity to integer"))
+        return op(x) + 0.0
+
+    def divide(self, op: Op, a: Any, b: Any) -> Any:
+        """`%` and `//`. Python's whole numbers have no limit, but floats are exact only so far."""
+        bounds, divisor = self.recorder.bounds(a), self.recorder.bounds(b)
+        if not (bounds and divisor):
+            return apply(op, (a, b))
+        if divisor[0] <= 0 <= divisor[1]:
+            self.flow.check(b == 0, ZeroDivisionError("integer division or modulo by zero"))
+        if max(map(abs, bounds)) >= _MOST_WHOLE:
+            behind = [a, *graph.inputs(a)] if isinstance(a, Value) else []
+            is_product = any(graph.operation(v) is ops.multiply for v in behind)
+            if self.calls.loops.plan.open_sites and is_product:
+                refuse("a whole number may pass 2**52", "Keep it smaller.")  # so it is unrolled
+            problem = OverflowError("a whole number has passed 2**52, too large to divide exactly")
+            self.flow.check(negated(abs(a) < _MOST_WHOLE), problem)
+        result = quotient = special.floor(a / b)
+        if op is special.modulo:
+            result = a - b * quotient
+        self.recorder.declare(result, self.recorder.bounds(apply(op, (a, b))))
+        return result
+
     def made(self, node: Value) -> None:
-        self.size += len(node._inputs) >> 3
-        if node._operation is lists.position:
-            self.positions.append(node)
+        if len(node._inputs) > 7:
+            self.size += len(node._inputs) >> 3
+            self.calls.loops.wide_sums += node._operation is lists.weighted_sum
 
 
 def _count_births() -> None:

@@ -52,7 +52,7 @@ class Primitive(Op):
         return result
 
     def _as_rule(self, *inputs: Any) -> Sequence[Any]:
-        return (self._formula(*inputs),)
+        return (scope.prepared(self._formula)(*inputs),)
 
     def _rescue(self, *inputs: float) -> float:
         return self._ieee(self._as_rule, inputs, 1)[0]
@@ -84,7 +84,9 @@ class Primitive(Op):
     def _on_values(self, rule: Rule, inputs: Sequence[Any], count: int) -> Sequence[Any]:
         values = [x if isinstance(x, Value) else constant(x) for x in inputs]
         try:
-            results = scope.current().run(rule, *values)  # a rule is written for numbers: x == out
+            results = scope.current().run(
+                scope.prepared(rule), *values
+            )  # a rule is written for numbers: x == out
         except (TypeError, AttributeError) as error:
             kind = type(error) if isinstance(error, TypeError) else TypeError
             raise kind(

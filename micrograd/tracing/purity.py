@@ -16,6 +16,7 @@ from ..core.source import first_line
 from ..derivatives import trees
 from ..derivatives.as_numbers import difference_on_numbers, has_nan
 from .errors import refuse
+from .steps import Step, constants_of, has_memory, nodes_of
 
 _FIX = (
     "One run would be repeated for every call. Make such numbers outside, and pass them in as "
@@ -23,33 +24,37 @@ _FIX = (
 )
 
 
-def run_twice(f: Callable[..., Any], args: Sequence[Any], source: Any) -> Any:
-    """`f(*args)`, provided that it draws no random number and builds the same graph again."""
+def run_twice(f: Callable[..., tuple[Any, list[Step]]], args: Sequence[Any], source: Any) -> Any:
+    """The result of `f(*args)`, provided that it draws no random number and does the same again."""
     since = now()
-    first = fingerprint(f(*trees.copied(args)), since)
+    result, steps = f(*trees.copied(args))
+    first = fingerprint(result, since, steps)
     generators = _generators()
     before = list(map(_state, generators))
     unspoilt = trees.copied(args)
-    result = f(*args)
+    result, steps = f(*args)
     if drawn := [g for g, state in zip(generators, before, strict=True) if state != _state(g)]:
         library = ".".join(type(drawn[0]).__module__.split(".")[:2]).removesuffix("._C")
         what = f"it draws random numbers from {library} (a draw by another thread counts too)"
-    elif fingerprint(result, since) != first:
+    elif fingerprint(result, since, steps) != first:
         what = "two runs differ, as with random numbers, a counter or the time"
     else:
-        leaves = trees.flatten(result, "")[0]
+        leaves = [] if has_memory(steps) else trees.flatten(result, "")[0]  # or they are not known
         if has_nan(leaves) and (problem := difference_on_numbers(source, unspoilt, {}, leaves)):
             refuse(problem, "", first_line(source))
         return result
     refuse(f"the function is not pure: {what}", _FIX, first_line(source))
 
 
-def fingerprint(result: Any, since: float, inputs: Sequence[Any] = ()) -> list[Any]:
+def fingerprint(
+    result: Any, since: float, steps: Sequence[Step], inputs: Sequence[Any] = ()
+) -> list[Any]:
     """Equal for two results if they were computed in the same way from the same older Values.
 
     `inputs` are older Values that are known by their position, and so may be new each time.
     """
     leaves = trees.flatten(result, "The result of the function")[0]
+    leaves += nodes_of(steps)
     nodes, older = graph.made_since(since, [v for v in leaves if type(v) is not float])
     place: dict[float, Any] = dict(zip(map(graph.birth, nodes), count(1)))
     names = {id(v): ("input", i) for i, v in enumerate(inputs)}
@@ -60,6 +65,7 @@ def fingerprint(result: Any, since: float, inputs: Sequence[Any] = ()) -> list[A
         return repr(v) if type(v) is float else place.get(v._born) or v._number.hex()
 
     found = list(map(name, leaves))
+    found += constants_of(steps)
     for v in nodes:
         if (op := v._operation) is None:
             found.append(v._number.hex())

@@ -13,6 +13,7 @@ from micrograd import Value
 from micrograd.compiler.plan.simplify import simplify
 from micrograd.core.op import TABLE, Op
 from micrograd.tracing.capture import Traced, trace
+from micrograd.tracing.steps import nodes_of
 
 from .gates import Gates
 from .groups import Group, find_groups
@@ -30,10 +31,8 @@ class Plan(torch.nn.Module):
 
     def __init__(self, traced: Traced, weights: Sequence[Value] | None = None) -> None:
         super().__init__()
-        graph, outside, checked, *_ = traced
-        outputs = graph.outputs[: -1 if checked else None]
-        # An index is checked as it is computed, so it must be computed even if nothing uses it.
-        graph.outputs = outputs + [n for n in graph.order if graph.ops[n] == "position"]
+        graph, outside, outputs = traced.graph, traced.outside, traced.graph.outputs
+        graph.outputs = outputs + nodes_of(traced.steps)
         graph, _ = simplify(graph, exact=True)
         width = len(graph.inputs) - len(outside)
         inputs, leaves = graph.inputs[:width], dict(zip(graph.inputs[width:], outside, strict=True))
@@ -51,6 +50,8 @@ class Plan(torch.nn.Module):
         storage.place_weights(trained, [*wanted, np.array(outputs)])
         self.steps = torch.nn.ModuleList(self._step(group, gates, storage) for group in groups)
         self.output = storage.read(np.array(outputs))
+        self.checks = torch.nn.ModuleList(storage.read(np.array(s.operands)) for s in traced.steps)
+        self.failures = [step.error for step in traced.steps]
 
         for block in storage.weights:
             self.register_parameter(block.name, torch.nn.Parameter(storage.tensor(block)))
@@ -90,6 +91,10 @@ class Plan(torch.nn.Module):
         shadows = {k: torch.empty_like(v) for k, v in blocks.items()} if self.has_shadows else None
         for step in self.steps:
             step.run(blocks, shadows)  # type: ignore[operator]
+        for check, failure in zip(self.checks, self.failures, strict=True):
+            rows = torch.atleast_2d(check.of(blocks))  # type: ignore[operator,no-untyped-call]
+            if not rows.is_meta and rows[:, 0].any():
+                raise failure.filled(rows[row := int(rows[:, 0].argmax()), 1:].tolist(), row)
         output = self.output
         return output.of(blocks) if output.per_case else output.of(blocks).repeat(x.shape[0], 1)
 

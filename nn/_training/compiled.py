@@ -11,7 +11,7 @@ import numpy as np
 
 from micrograd import Value
 from micrograd.compiler.arguments import Array
-from micrograd.compiler.program import BadIndex, Program
+from micrograd.compiler.program import Program
 from micrograd.compiler.runtime.descent import Descent
 from micrograd.compiler.runtime.mapping import Mapper
 from micrograd.core import graph, scope
@@ -139,7 +139,7 @@ class NativeTrainer:
                 losses, [losses.inputs[a:b] for a, b in pairwise(cuts)], [1], exact=False
             )
             shared = [1.0, 1.0, *list(map(graph.number, self.weights + self.fixed))]
-            (found,), _ = mapper([table[batch] for table in self.tables], shared)
+            (found,), _ = mapper([table[batch] for table in self.tables], [shared])
             bad = ~np.isfinite(found[:, 0])
             batch = batch[bad] if bad.any() else batch
         return batch.tolist()  # type: ignore[no-any-return]
@@ -167,7 +167,8 @@ def _outline(job: Job) -> list[Any]:
 
     def case(x: Any, y: Any) -> float:
         inputs, began = trees.flatten([x, y], "The case")[0], now()
-        outline[:] = fingerprint(job.case_loss(x, y), began, inputs)
+        inside: Any = scope.current()
+        outline[:] = fingerprint(job.case_loss(x, y), began, inside.recorder.blocks[0], inputs)
         return 0.0
 
     trace(case, [job.X.first, job.Y.first])
@@ -185,12 +186,14 @@ def _trace_case(job: Job) -> tuple[Graph, list[Value]]:
         return [loss * present, *sweeps.pull_values(nodes, [(loss, factor)], weights)]
 
     examples = [1.0, 1.0, job.X.first, job.Y.first]
-    flat, outside, checked, *_ = trace_model(job.model, case, examples, weights=weights)
-    fixed = outside[len(weights) :]
+    traced = trace_model(job.model, case, examples, weights=weights)
+    flat, fixed = (
+        traced.with_alarm() if traced.steps else traced.graph,
+        traced.outside[len(weights) :],
+    )
     check_leaves(fixed)
-    if checked:  # a bad index makes the loss nan, which stops the run; the eager path then names it
-        alarm = flat.outputs.pop()
-        flat.outputs[0] = flat.node("add", flat.outputs[0], alarm)
+    if traced.steps:  # a check that fails makes the loss nan, and the eager path then raises it
+        flat.outputs[0] = flat.node("add", flat.outputs[0], flat.outputs.pop())
     return flat, fixed
 
 
@@ -211,10 +214,11 @@ def predict(model: Any, inputs: Table) -> list[Any]:
     program = Program(traced._replace(form=(tuple, (row_form,)), result_form=result_form))
     try:
         rows = program.map(inputs.matrix())
-    except BadIndex as error:
-        row, problem = error.args
-        with naming_row(row):
-            raise IndexError(problem) from None
+    except Exception as error:
+        if (row := getattr(error, "row", None)) is not None:
+            with naming_row(row):
+                model(inputs.row(row))  # raises it as the eager path does
+        raise
     if form is None or form[0] == trees.ARRAY or form == result_form:
         return rows.reshape(len(rows), *trees.shape_of(form) or ()).tolist()  # type: ignore[no-any-return]
     return [trees.unflatten(form, row) for row in rows.tolist()]

@@ -6,13 +6,16 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, NoReturn
 
 from micrograd import Value, ops
 from micrograd.core import floats, graph
 from micrograd.core.reals import is_real
+from micrograd.core.scope import is_training, prepared
 from micrograd.nonfinite import diagnose
 
 from .. import _losses
@@ -43,11 +46,13 @@ class Job:
         return int(min(self.largest_batch, self.X.count))
 
     def case_loss(self, x: Any, y: Any) -> Any:
-        output = self.model(x)
+        output = prepared(self.model)(x)
         if not self.targets_checked:  # only now is the number of classes known
             self._check_targets(output)
             self.targets_checked = True
-        loss = self.loss(output, y)
+        loss = prepared(self.loss)(output, y)
+        if is_real(loss) and self.has_slope_somewhere:
+            return Value(loss)  # as from `0.0 if right else ...`
         if not isinstance(loss, Value):
             raise TypeError(
                 f"The loss of one case must be one Value, but it is {loss!r:.60}. "
@@ -55,6 +60,11 @@ class Job:
                    "Add its terms up with micrograd.total.")
             )  # fmt: skip
         return loss
+
+    @cached_property
+    def has_slope_somewhere(self) -> bool:
+        rows = ((self.X.row(i), self.Y.row(i)) for i in range(self.X.count))
+        return any(isinstance(self.loss(self.model(x), y), Value) for x, y in rows)
 
     def _check_targets(self, output: Any) -> None:
         loss = getattr(self.loss, "func", self.loss)
@@ -126,7 +136,8 @@ class EagerTrainer:
     """Builds each case's graph, calls `backward`, and lets the optimiser step."""
 
     def __init__(self, job: Job) -> None:
-        self.job = job
+        self.job, self.context = job, copy_context()
+        self.context.run(is_training.set, True)
         self.weights = list({*job.model.parameters(), *getattr(job.optimizer, "params", ())})
 
     def run(self, losses: list[float], until: int) -> Iterator[float]:
@@ -164,7 +175,7 @@ class EagerTrainer:
 
     def _loss(self, row: int) -> Any:
         with naming_row(row):
-            return self.job.case_loss(self.job.X.row(row), self.job.Y.row(row))
+            return self.context.run(self.job.case_loss, self.job.X.row(row), self.job.Y.row(row))
 
     def clear(self) -> None:
         graph.clear_gradients(self.weights)

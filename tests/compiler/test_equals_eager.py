@@ -1,6 +1,7 @@
 """Compiled programs give what the eager engine gives."""
 
 import itertools
+import linecache
 import math
 import random
 from math import inf, nan
@@ -275,7 +276,9 @@ def test_a_long_chain_is_compiled_as_a_few_pieces():
     point, kernels = [1.1, 0.4, 0.1, 0.4], []
     for steps in (1000, 4000):
         f = value_and_grad(lambda p, steps=steps: lotka(p, steps))
-        program = compile(f, point)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(linecache, "getlines", lambda *_: [])  # with no source, it is unrolled
+            program = compile(f, point)
         same(flat(program(point)), flat(f(point)))
         same(np.column_stack(program.map([point] * 9))[8], flat(f(point)))
         kernels.append(len(program._code.single(exact=False).layout.tape.kernels))

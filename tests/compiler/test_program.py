@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import micrograd as m
 from micrograd import TraceError, Value, compile, grad, nn, take, value_and_grad, where
 from micrograd.compiler.runtime import native
-from micrograd.tracing import guards
+from micrograd.tracing import errors
 
 Pair = namedtuple("Pair", "a b")
 
@@ -52,8 +52,7 @@ def test_the_quick_entry_hands_over_whatever_it_does_not_know():
         program([1.0, 2.0, 3.0], 4.0)
     with pytest.raises(TypeError, match=r"2 argument.*got 1"):
         program([1.0, 2.0])
-    with pytest.raises(TypeError, match="Value"):
-        program([1.0, Value(2.0)], 4.0)
+    assert program([Value(2.0), 5.0], 4.0)[0].data == 8.0
     with pytest.raises(TypeError, match=r"Argument 0\[1\] is str"):
         program([1.0, "2"], 4.0)
 
@@ -98,37 +97,18 @@ def test_where_closes_the_gate_on_a_nan_branch():
     assert compile(grad(lambda x: where(x > 0, m.sqrt(x), 3 * x)), 1.0)(-2.0) == 3.0
 
 
-def test_a_python_branch_is_refused_with_the_users_line():
-    with pytest.raises(TraceError, match=r"(?s)test_program.py, line \d+.*x \* x if x > 0.*where"):
-        compile(lambda x: x * x if x > 0 else -3 * x, 1.0)
-
-
 WEIGHT = Value(1.0)
 
 
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x: x.data,
-        lambda x: x * WEIGHT.data,
-        lambda x: x if WEIGHT * 2 > 0 else -x,
-        lambda x: x if x == WEIGHT else -x,
-        lambda x: max(x, 0.0),
-        lambda x: x or 1.0,
-        lambda x: 0 < x < 1,
-        lambda x: math.exp(x),
-        lambda x: int(x),
-        lambda x: [1.0, 2.0][x],
-        lambda x: m.plain(x * 2),
-        lambda x: x.detach().data,
+        lambda x: float(x),
+        lambda x: [1.0] * int(x),
         lambda x: (x * WEIGHT).backward(),
         lambda x: where(~(x > 0), x, 0.0),
         lambda x: np.maximum(np.array([x]), 0),
-        lambda x: Value(x.data),
-        lambda x: x % 2,
-        lambda x: float(x in {1, 2}),
         lambda x: {1: 5.0}.get(x, 0.0),
-        lambda x: compile(lambda y: x * y, 1.0)(2.0),
         lambda x: setattr(Value(0.0), "data", 1.0),
     ],
 )
@@ -139,9 +119,33 @@ def test_whatever_would_freeze_a_number_is_refused(f):
     assert WEIGHT.data == 1.0
 
 
-def test_a_program_that_hides_a_gradient_is_refused_inside_grad():
-    with pytest.raises(TraceError, match="original function"):
-        grad(lambda x: compile(lambda y: x * y, 1.0)(2.0) + x)(5.0)
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x.data * x,
+        lambda x: x * WEIGHT.data,
+        lambda x: x if WEIGHT * 2 > 0 else -x,
+        lambda x: x if x == WEIGHT else -x,
+        lambda x: max(x, 0.0),
+        lambda x: x or 1.0,
+        lambda x: x * (0 < x < 1),
+        lambda x: x * int(x),
+        lambda x: x * [1.0, 2.0, 5.0][round(x)],
+        lambda x: x * m.plain(x * 2),
+        lambda x: x * Value(x.data),
+        lambda x: x % 2,
+        lambda x: x * (x in [1, 2]),
+    ],
+)
+def test_no_number_is_frozen(f, monkeypatch):
+    program = compile(value_and_grad(f), 1.0)
+    for x, weight in [(1.0, 1.0), (0.0, 3.0), (0.5, -2.0), (-2.25, -2.25), (2.0, 0.5)]:
+        monkeypatch.setattr(WEIGHT, "data", weight)
+        assert program(x) == value_and_grad(f)(x)
+
+
+def test_a_program_passes_gradients_on_inside_grad():
+    assert grad(lambda x: compile(lambda y: x * y, 1.0)(2.0) + x)(5.0) == 3.0
 
 
 def test_map_takes_back_the_forms_that_it_gives():
@@ -291,12 +295,12 @@ def test_the_quick_entry_keeps_no_references():
 
 def test_a_graph_past_the_limit_is_refused_while_it_grows(monkeypatch):
     def endless(x):
-        while True:
+        for _ in iter(int, 1):
             x = x + 1
 
     with pytest.raises(TraceError, match="2,000,000 nodes"):
         compile(lambda a: a, np.empty(10**7))
-    monkeypatch.setattr(guards, "MOST_NODES", 1000)
+    monkeypatch.setattr(errors, "MOST_NODES", 1000)
     with pytest.raises(TraceError, match="1,000 nodes"):
         compile(endless, 1.0)
 

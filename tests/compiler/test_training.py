@@ -194,8 +194,8 @@ def counting(self, y):
 @pytest.mark.parametrize(
     ("habit", "words"),
     [
-        (lambda self, y: y if y > 0 else -y, "branches"),
-        (lambda self, y: y * self.w.data, r"\.data"),
+        (lambda self, y: y * next(z for z in (y, -y) if z >= 0), "branches"),
+        (lambda self, y: y * len([y] * int(abs(y))), "plain number"),
         (counting, "attribute model.calls"),
         (lambda self, y: self.log.append(y) or y, "attribute model.log"),
         (lambda self, y: y * (random.random() < 0.5), "from random"),

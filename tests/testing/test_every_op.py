@@ -7,7 +7,7 @@ import pytest
 from micrograd.core.op import TABLE, Op
 from micrograd.testing import GradientError, check_gradients, reach
 
-NUMBERS = (0.3, 0.7, 0.4)  # inside every op's domain
+NUMBERS = (0.3, 0.7, 0.4)  # inside nearly every op's domain
 SWITCHES = (0.0, 1.0)  # for the inputs that have no slope: conditions and indices
 
 
@@ -19,7 +19,8 @@ def sloped_inputs(op):
 def open_point(op, position):
     """A point where that input's gate is open."""
     sloped = sloped_inputs(op)
-    for numbers in itertools.permutations(NUMBERS, op.arity or 3):
+    inside = [1 + x for x in NUMBERS] if op.name == "acosh" else NUMBERS
+    for numbers in itertools.permutations(inside, op.arity or 3):
         choices = [[x] if i in sloped else SWITCHES for i, x in enumerate(numbers)]
         for point in itertools.product(*choices):
             is_open = not op.gates or op.gates(*point)[position]

@@ -18,7 +18,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from ...derivatives import trees
-from .ir import Module, Pointer, Reg
+from .ir import Function, Module, Pointer, Reg
 
 _API = {list: "PyList", tuple: "PyTuple"}
 _METH_VARARGS = 1
@@ -132,8 +132,13 @@ class Entry:
         return self._python("PyLong_AsVoidPtr", "ptr", item).pointer(kind)
 
     def _python(self, name: str, returns: str, *arguments: Any) -> Reg:
-        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
-        return self.f.call(name, returns, *arguments)
+        return call_python(self.f, name, returns, *arguments)
+
+
+def call_python(f: Function, name: str, returns: str, *arguments: Any) -> Reg:
+    """Call a function of the interpreter's C interface."""
+    llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+    return f.call(name, returns, *arguments)
 
 
 @functools.cache  # for good, since native code holds its address

@@ -131,6 +131,12 @@ class Pointer:
         )
         return reg.cast("sext", "i64") if self.kind == "i32" else reg
 
+    def each(self, offsets: Reg) -> Reg:
+        """A vector of addresses."""
+        return self.f.pure(
+            f"getelementptr {self.kind}, {self.reg}, {offsets}", "ptr", offsets.width
+        )
+
     def load_first(self, count: int) -> Reg:
         """A vector of the first `count` items, touching no memory past them."""
         if count == 1:
@@ -254,6 +260,33 @@ class Function:
             vector = self.pure(text, first.kind, len(items))
         return vector
 
+    def gather(self, addresses: Reg, mask: Reg | None) -> Reg:
+        """The doubles at a vector of addresses, in the lanes of the mask."""
+        zeros = self.constant(0.0).splat(addresses.width)
+        result = self._masked("gather", zeros.type, addresses, [], mask, [zeros])
+        return self.fresh(result, "double", addresses.width)
+
+    def scatter(self, addresses: Reg, numbers: Reg, mask: Reg | None) -> None:
+        self.do(self._masked("scatter", "void", addresses, [numbers], mask, []))
+
+    def _masked(
+        self,
+        how: str,
+        returns: str,
+        addresses: Reg,
+        first: list[Reg],
+        mask: Reg | None,
+        last: list[Reg],
+    ) -> str:
+        width = addresses.width
+        name = f"llvm.masked.{how}.v{width}f64.v{width}p0"
+        lanes = (mask or self.constant(1, "i1")).splat(width)
+        regs = [*first, addresses, self.constant(8, "i32"), lanes, *last]
+        self.module.declarations[name] = (
+            f"declare {returns} @{name}({', '.join(x.type for x in regs)})"
+        )
+        return f"call {returns} @{name}({', '.join(map(str, regs))})"
+
     def variable(self, initial: Any) -> Pointer:
         """A cell that can change in a loop: read and write its item 0. It ends up in a register."""
         initial = self.constant(initial)
@@ -269,9 +302,10 @@ class Function:
         self.do(f"after{len(self._lines)}:")
 
     @contextmanager
-    def when(self, condition: Reg, then_go_to: str = "") -> Iterator[None]:
+    def when(self, condition: Reg, then_go_to: str = "", is_rare: bool = False) -> Iterator[None]:
         label, known = f"b{len(self._lines)}", self._known.copy()
-        self.do(f"br {condition}, label %{label}, label %{label}.end\n{label}:")
+        odds = ', !prof !{!"branch_weights", i32 1, i32 100000}' if is_rare else ""
+        self.do(f"br {condition}, label %{label}, label %{label}.end{odds}\n{label}:")
         yield
         self.do(f"br label %{then_go_to or label + '.end'}\n{label}.end:")
         self._known = known

@@ -50,7 +50,7 @@ def drop_gates(graph: Graph, exact: bool) -> bool:
         ):
             risky.add(node)
     for node in reversed(graph.order):
-        if node in compared or ops[node] in CONDITIONS or ops[node] == "position":
+        if node in compared or ops[node] in CONDITIONS or ops[node] in ("floor", "nearest"):
             compared.update(args[node])
 
     dropped, zero, one = False, graph.number(-0.0), graph.number(1.0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from os import getpid
@@ -14,7 +14,7 @@ import numpy as np
 from ...tracing.flat import Graph
 from ..arguments import Array
 from ..codegen import rows
-from ..codegen.ir import VECTOR, Module, Reg
+from ..codegen.ir import VECTOR, Function, Module, Reg
 from ..plan.layout import Layout
 from ..plan.schedule import Schedule
 from ..plan.simplify import simplify
@@ -52,72 +52,107 @@ class Mapper:
             (len(nodes), layout.tape.note(layout.addresses(list(nodes)).tolist()))
             for nodes in groups
         ]
-        self._emit(module, end, tables, len(inputs))
+        f = module.function("map", "i64", "double*", "i32*", "i64*", "i64", "i64", public=True)
+        memory, ints, addresses, *_ = f.arguments
+
+        def play(f: Function, row: Reg) -> None:
+            f.call("play", "void", memory, ints, 0, end, addresses)
+
+        f.give(emit_rows(f, self.lanes, f.arguments, tables, len(inputs), play))
         self.ints = layout.tape.array()
         self.run = native.build(module).function("map", 5)
 
-    def _emit(self, module: Module, end: int, tables: list[tuple[int, int]], inputs: int) -> None:
-        f = module.function("map", "i64", "double*", "i32*", "i64*", "i64", "i64", public=True)
-        memory, ints, addresses, start, stop = f.arguments
-        arrays = [(addresses[i].pointer("double"), *table) for i, table in enumerate(tables)]
-        found = f.variable(f.constant(0, "i1"))
-
-        def load(lane: Reg, which: list[Reg]) -> None:
-            for array, width, table in arrays[:inputs]:
-                rows.load(array, width, which, memory + lane, ints + table)
-
-        def store(lane: Reg, which: list[Reg]) -> None:
-            for array, width, table in arrays[inputs:]:
-                has_nan = rows.store(array, width, which, memory + lane, ints + table)
-                found[0] = found[0] | has_nan
-
-        with f.loop(start, stop, self.lanes) as first:
-
-            def row_of(lane: Reg) -> Reg:
-                return (first + lane).at_most(stop - 1)  # spare lanes repeat the last row
-
-            rows.each_vector(f, self.lanes, row_of, load)
-            f.call("play", "void", memory, ints, 0, end, addresses)
-            rows.each_vector(f, self.lanes, row_of, store)
-        f.give(found[0].cast("zext", "i64"))
-
-    def __call__(
-        self, arrays: Sequence[Array], shared: Sequence[float]
-    ) -> tuple[list[Array], bool]:
+    def __call__(self, arrays: Sequence[Array], shared: Sequence[Any]) -> tuple[list[Array], bool]:
         """An array of results for each width, and whether any of them is nan."""
-        count = len(arrays[0])
-        results = [np.empty((count, width)) for width in self.widths]
-        everything = [*arrays, *results]
-        addresses = np.array([array.ctypes.data for array in everything], dtype=np.int64)
+        same = np.concatenate([[], *shared])
 
-        def run(start: int, stop: int, _keep_alive: Any = everything) -> int:
+        def run(addresses: int, start: int, stop: int) -> int:
             try:
                 memory = self.memories.pop()
             except IndexError:
                 memory = self.layout.allocate()[0]
-            memory[self.shared] = shared
-            found = self.run(
-                memory.ctypes.data, self.ints.ctypes.data, addresses.ctypes.data, start, stop
-            )
+            memory[self.shared] = same
+            found = self.run(memory.ctypes.data, self.ints.ctypes.data, addresses, start, stop)
             self.memories.append(memory)
             return found
 
-        # Come back to Python about ten times a second, so that Ctrl-C is heard.
         cycles = 1 + (self.layout.tape.work + sum(self.widths) * self.lanes) / self.lanes
-        done, found, stride = 0, 0, max(self.lanes, int(3e8 / cycles))
-        while done < count:
-            began, size = time.perf_counter(), min(stride, count - done)
-            parts = max(1, min(crew.threads(), int(size * cycles / 4e5), size // self.lanes))
-            cuts = [done + size * i // parts for i in range(parts + 1)]
-            try:
-                jobs = [_pool().submit(run, a, b) for a, b in pairwise(cuts[1:])]
-            except RuntimeError:  # the interpreter is exiting, and starts no more threads
-                jobs, cuts = [], [done, done + size]
-            found |= run(cuts[0], cuts[1])
-            found |= sum(job.result() for job in jobs)
-            done += size
-            stride = max(self.lanes, int(size * 0.1 / (time.perf_counter() - began)))
-        return results, bool(found)
+        return over_rows(run, arrays, self.widths, self.lanes, cycles)
+
+
+def emit_rows(
+    f: Function,
+    lanes: int,
+    arguments: Sequence[Any],
+    tables: Sequence[tuple[int, int]],
+    inputs: int,
+    play: Callable[[Function, Reg], object],
+) -> Reg:
+    """Load each block of rows, `play` it, and store its results. Gives whether any is nan.
+
+    Each array has a width and a table of addresses. The first `inputs` of them are loaded.
+    """
+    memory, ints, addresses, start, stop = arguments
+    arrays = [(addresses[i].pointer("double"), *table) for i, table in enumerate(tables)]
+    found = f.variable(f.constant(0, "i1"))
+
+    def load(lane: Reg, which: list[Reg]) -> None:
+        for array, width, table in arrays[:inputs]:
+            rows.load(array, width, which, memory + lane, ints + table)
+
+    def store(lane: Reg, which: list[Reg]) -> None:
+        for array, width, table in arrays[inputs:]:
+            has_nan = rows.store(array, width, which, memory + lane, ints + table)
+            found[0] = found[0] | has_nan
+
+    with f.loop(start, stop, lanes) as first:
+
+        def row_of(lane: Reg) -> Reg:
+            return (first + lane).at_most(stop - 1)  # spare lanes repeat the last row
+
+        rows.each_vector(f, lanes, row_of, load)
+        play(f, first)
+        rows.each_vector(f, lanes, row_of, store)
+    return found[0].cast("zext", "i64")
+
+
+def over_rows(
+    run: Callable[[int, int, int], int],
+    arrays: Sequence[Array],
+    widths: Sequence[int],
+    lanes: int,
+    cycles: float | None,
+) -> tuple[list[Array], bool]:
+    """Deal ranges of rows to `run(addresses, start, stop)`. A row takes `cycles`, if known."""
+    count = len(arrays[0])
+    results = [np.empty((count, width)) for width in widths]
+    addresses = np.array([array.ctypes.data for array in (*arrays, *results)], dtype=np.int64)
+
+    def job(start: int, stop: int, _keep_alive: Any = (arrays, results)) -> int:
+        return run(addresses.ctypes.data, start, stop)
+
+    # Come back to Python about ten times a second, so that Ctrl-C is heard.
+    done, found, stride = (
+        0,
+        0,
+        max(lanes, int(3e8 / cycles)) if cycles else 2 * lanes * crew.threads(),
+    )
+    while done < count:
+        began, size = time.perf_counter(), min(stride, count - done)
+        parts = max(1, min(crew.threads(), int(size * (cycles or 0) / 4e5), size // lanes))
+        cuts = [done + size * i // parts for i in range(parts + 1)]
+        try:
+            jobs = [_pool().submit(job, a, b) for a, b in pairwise(cuts[1:])]
+        except RuntimeError:  # the interpreter is exiting, and starts no more threads
+            jobs, cuts = [], [done, done + size]
+        found |= job(cuts[0], cuts[1])
+        found |= sum(other.result() for other in jobs)
+        done, seconds = done + size, time.perf_counter() - began
+        stride, cycles = (
+            max(lanes * crew.threads(), int(size * 0.1 / seconds)),
+            cycles or 3e9 * seconds / size,
+        )
+    return results, bool(found)
 
 
 def _pool() -> ThreadPoolExecutor:

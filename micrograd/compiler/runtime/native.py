@@ -77,16 +77,20 @@ class Native:
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
 
-    def function(self, name: str, count: int) -> Callable[..., int]:
-        """A function of `count` ints or addresses, which lets other threads run meanwhile."""
-        function: Any = _signature(count)(self.address(name))
+    def function(self, name: str, count: int, holds_the_lock: bool = False) -> Callable[..., int]:
+        """A function of `count` ints or addresses, which lets other threads run meanwhile.
+
+        One that `holds_the_lock` of the interpreter sees to that itself, and may raise.
+        """
+        function: Any = _signature(count, holds_the_lock)(self.address(name))
         function.owner = self
         return function  # type: ignore[no-any-return]
 
 
 @functools.cache
-def _signature(count: int) -> Any:
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * count)
+def _signature(count: int, holds_the_lock: bool) -> Any:
+    kind = ctypes.PYFUNCTYPE if holds_the_lock else ctypes.CFUNCTYPE
+    return kind(ctypes.c_int64, *[ctypes.c_int64] * count)
 
 
 def build(module: Module) -> Native:

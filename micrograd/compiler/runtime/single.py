@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from numpy.typing import ArrayLike
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from ...derivatives import trees
 from ...tracing.flat import Graph
@@ -45,7 +48,8 @@ class Single:
         self.native = native.build(module)
         self.run, self.tape_address = self.native.function("run", 2), self.ints.ctypes.data
 
-    def __call__(self, inputs: ArrayLike) -> Array:
+    def __call__(self, parts: Sequence[Any]) -> Array:
+        inputs = parts[0] if len(parts) == 1 else np.concatenate([[], *parts], dtype=float)
         try:
             memory, address = self.memories.pop()
         except IndexError:

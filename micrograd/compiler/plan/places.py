@@ -1,0 +1,102 @@
+"""Where the numbers of a program with loops lie in memory, and in what shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ...tracing.capture import Traced
+from ...tracing.steps import Array, Step, each_step
+from ..codegen.loops import Place, Shapes
+from .loops import lowered, spread
+from .memory import padded
+
+_SLACK = 64  # a vector may run over the end of an array
+
+
+class Places(Shapes):
+    """`widths` are the sizes of the arguments' parts. `by_row` says which have a lane per row."""
+
+    def __init__(
+        self, traced: Traced, exact: bool, lanes: int, widths: Sequence[int], by_row: Sequence[bool]
+    ) -> None:
+        self.graph, steps, self.gates_dropped = lowered(traced, exact)
+        graph, self.lanes, self.size = self.graph, lanes, 0
+        self.results = Array(len(graph.outputs))
+        self.steps = [*steps, Step("fill", self.results, graph.outputs)]
+        every = list(each_step(self.steps))
+        arrays = dict.fromkeys(a for step in every for a in (step.array, step.source) if a)
+
+        sizes = [
+            width * (lanes if is_row else 1) for width, is_row in zip(widths, by_row, strict=True)
+        ]
+        self.starts = [self._reserve(size) for size in sizes]
+        firsts = np.cumsum([0, *widths])
+
+        def input_place(position: int) -> Place:
+            part = int(np.searchsorted(firsts, position, "right")) - 1
+            step = lanes if by_row[part] else 1
+            return Place(
+                self.starts[part] + int(position - firsts[part]) * step, by_row[part], False
+            )
+
+        outside = range(firsts[-1] - len(traced.outside), firsts[-1])
+        self.at: dict[int | Array, Place] = {
+            a: input_place(a.start) for a in arrays if a.start is not None
+        }
+        self.at.update(zip(graph.inputs, map(input_place, [*traced.places, *outside]), strict=True))
+
+        axes = [n for n in graph.order if graph.ops[n] == "direction_of"]
+        self.directions = int(max((graph.numbers[graph.args[n][1]] for n in axes), default=1))
+        self.packed = spread(graph, steps, axes, lambda node: graph.ops[node] != "component")
+        changing = [a for a in arrays if not a.is_fixed] if lanes > 1 else []
+        self.varying = spread(
+            graph, steps, [*changing, *[x for x, p in self.at.items() if p.varies]]
+        )
+
+        self.constants: list[tuple[int, Sequence[float]]] = []
+        self.at.update(
+            zip(
+                graph.numbers,
+                self._run_of(self._constant([*graph.numbers.values()]), None),
+                strict=False,
+            )
+        )
+        self.stacks = 0  # their width in all: each is as many times as long as the capacity
+        for array in arrays:
+            if array.numbers is not None:
+                self.at[array] = Place(self._constant(array.numbers), False, False)
+            elif not array.size:
+                self.at[array] = self.place(self.stacks, array)
+                self.stacks += self.span(self.at[array])
+            elif array not in self.at and (array.size > 1 or array is self.results):
+                self.at[array] = self._room(array)
+        self.copies = {step: self._room(step.array) for step in every if step.kind == "read"}
+        for step, copy in self.copies.items():
+            places = self._run_of(copy.address, step.array)
+            self.at.update(
+                (n, p) for n, p in zip(step.results, places, strict=False) if n not in graph.numbers
+            )
+        most_shown = max(
+            len(step.operands)
+            for step in [Step("", None, [0]), *every]
+            if step.kind in ("", "check")
+        )
+        self.report = self._reserve(_SLACK * most_shown)
+
+    def _reserve(self, count: int) -> int:
+        start, self.size = self.size, self.size + padded(count) + _SLACK
+        return start
+
+    def _constant(self, numbers: Sequence[float]) -> int:
+        self.constants.append((self._reserve(len(numbers)), numbers))
+        return self.constants[-1][0]
+
+    def _room(self, array: Array) -> Place:
+        return self.place(self._reserve(array.size * self.span(self.place(0, array))), array)
+
+    def _run_of(self, address: int, like: Array | None) -> Iterable[Place]:
+        place = self.place(address, like)
+        span = self.span(place)
+        return (Place(a, place.varies, place.is_packed) for a in range(address, 2**62, span))

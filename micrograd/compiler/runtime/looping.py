@@ -1,0 +1,191 @@
+"""Run a program with loops, on one set of inputs or on many rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...tracing.capture import Traced
+from ...tracing.errors import refuse
+from ..arguments import Array
+from ..codegen import interrupts
+from ..codegen.interrupts import CAPACITY, DONE, FAILED, FIRST_LOOK, LEFT, ROW, STACK_FULL, STOP
+from ..codegen.ir import VECTOR, Function, Module, Reg
+from ..codegen.loops import Writer
+from ..plan.places import Places
+from . import mapping, native
+
+MOST_STACK = 1 << 30  # bytes, for each thread
+MOST_CODE = 40_000  # ops. LLVM takes about 0.1 ms for each.
+
+
+class Workspace:
+    """The memory of one run."""
+
+    def __init__(self, places: Places) -> None:
+        raw = np.zeros(places.size + VECTOR)
+        self.memory = raw[-raw.ctypes.data // 8 % VECTOR :]
+        for address, numbers in places.constants:
+            self.memory[address : address + len(numbers)] = numbers
+        self.controls, self.stop = np.zeros(8, dtype=np.int64), np.zeros(1, dtype=np.int64)
+        self.controls[STOP], self.width = self.stop.ctypes.data, places.stacks
+        self.grow(1024)
+
+    def grow(self, capacity: int) -> None:
+        self.stacks = np.empty(capacity * self.width + 64)
+        self.controls[CAPACITY] = capacity
+        self.addresses = [x.ctypes.data for x in (self.memory, self.stacks, self.controls)]
+
+
+class Looping:
+    """Native code for a traced program. `widths` and `by_row` are as for `Places`."""
+
+    def __init__(
+        self, traced: Traced, exact: bool, lanes: int, widths: Sequence[int], by_row: Sequence[bool]
+    ) -> None:
+        self.places = places = Places(traced, exact, lanes, widths, by_row)
+        if len(places.graph.order) > MOST_CODE:
+            refuse(
+                f"beside its loops, the function has more than {MOST_CODE:,} ops",
+                "Write its repeated parts as for loops over lists of numbers, or give every loop a "
+                "fixed number of turns.",
+            )
+        self.gates_dropped, self.module = places.gates_dropped, Module()
+        interrupts.emit_look_up(self.module)
+        f = self.module.function("body", "i64", "double*", "i32*", "double*", "i64*")
+        writer = Writer(f, places, _lanes())
+        writer.write(places.steps)
+        writer.budget.save()
+        f.give(DONE)
+        self.checks, self.table = writer.checks, writer.table
+        self.spare: list[Workspace] = []
+
+    def _build(self, count: int) -> None:
+        self.ints = np.array([*self.table, 0], dtype=np.int32)
+        self.native = native.build(self.module)
+        self._run = self.native.function("run", 4 + count, holds_the_lock=True)
+        self._tables = self.ints.ctypes.data
+
+    def _workspace(self) -> Workspace:
+        try:
+            return self.spare.pop()
+        except IndexError:
+            return Workspace(self.places)
+
+    def _finish(self, space: Workspace, *more: int) -> None:
+        """Run until done. No input is changed, so the program can start again on longer stacks."""
+        while True:
+            space.controls[LEFT] = FIRST_LOOK
+            status = self._run(self._tables, *space.addresses, *more)
+            if status != STACK_FULL:
+                break
+            most = MOST_STACK // 8 // space.width
+            if space.controls[CAPACITY] >= most:
+                raise MemoryError(
+                    f"The gradient of a loop needs more than {MOST_STACK >> 20:,} MB to remember "
+                    f"its turns, after {most:,} of them. Does the loop end? With up to 8 numbers "
+                    "to differentiate by, a loop needs no such memory."
+                )
+            space.grow(min(most, 8 * int(space.controls[CAPACITY])))
+        if status >= FAILED:
+            report = space.memory[self.places.report :]
+            failure, lane = self.checks[status - FAILED], int(report[:64].argmax())
+            row = min(int(space.controls[ROW]) + lane, more[-1] - 1) if more else None
+            raise failure.filled(report[lane + 64 :: 64].tolist(), row)
+
+
+def _lanes() -> int:
+    """Two vectors at a time, so that one has work while the other waits."""
+    return 2 * VECTOR if native.target().registers > VECTOR else VECTOR
+
+
+class LoopingCall(Looping):
+    has_entry = False
+
+    def __init__(self, traced: Traced, exact: bool, widths: Sequence[int]) -> None:
+        super().__init__(traced, exact, 1, widths, [False] * len(widths))
+        f = self.module.function("run", "i64", "i32*", "double*", "double*", "i64*", public=True)
+        tables, memory, stacks, controls = f.arguments
+        status = f.call("body", "i64", memory, tables, stacks, controls)
+        interrupts.take_back(f, controls)
+        f.give(status)
+        self._build(0)
+        first = self.places.at[self.places.results].address
+        self.results = slice(first, first + self.places.results.size)
+
+    def __call__(self, parts: Sequence[Any]) -> Array:
+        space = self._workspace()
+        for start, part in zip(self.places.starts, parts, strict=False):
+            space.memory[start : start + len(part)] = part
+        self._finish(space)
+        results = space.memory[self.results].copy()
+        self.spare.append(space)
+        return results
+
+
+class LoopingMap(Looping):
+    def __init__(
+        self,
+        traced: Traced,
+        exact: bool,
+        widths: Sequence[int],
+        by_row: Sequence[bool],
+        outputs: Sequence[int],
+    ) -> None:
+        super().__init__(traced, exact, lanes := _lanes(), widths, by_row)
+        places, self.outputs, self.lanes = self.places, outputs, lanes
+        parts = list(zip(places.starts, widths, by_row, strict=True))
+        self.shared = [start for start, _, is_row in parts if not is_row]
+        runs = [(start, width) for start, width, is_row in parts if is_row]
+        inputs, start = len(runs), places.at[places.results].address
+        for width in outputs:
+            runs.append((start, width))
+            start += width * lanes
+        tables = []
+        for start, width in runs:
+            tables.append((width, len(self.table)))
+            self.table += range(start, start + width * lanes, lanes)
+
+        f = self.module.function(
+            "run", "i64", "i32*", "double*", "double*", "i64*", "i64*", "i64", "i64", public=True
+        )
+        ints, memory, stacks, controls, addresses, first, stop = f.arguments
+        interrupts.let_go(f, controls)
+
+        def play(f: Function, row: Reg) -> None:
+            status = f.call("body", "i64", memory, ints, stacks, controls)
+            with f.when(status.differs(DONE)):
+                controls[ROW] = row
+                interrupts.take_back(f, controls)
+                f.give(status)
+
+        found = mapping.emit_rows(
+            f, lanes, (memory, ints, addresses, first, stop), tables, inputs, play
+        )
+        controls[ROW] = found
+        interrupts.take_back(f, controls)
+        f.give(DONE)
+        self._build(3)
+
+    def __call__(self, arrays: Sequence[Array], shared: Sequence[Any]) -> tuple[list[Array], bool]:
+        running: list[Workspace] = []
+
+        def run(addresses: int, start: int, stop: int) -> int:
+            running.append(space := self._workspace())
+            for first, part in zip(self.shared, shared, strict=False):
+                space.memory[first : first + len(part)] = part
+            self._finish(space, addresses, start, stop)
+            has_nan = int(space.controls[ROW])
+            running.remove(space)
+            self.spare.append(space)
+            return has_nan
+
+        try:
+            return mapping.over_rows(run, arrays, self.outputs, self.lanes, cycles=None)
+        finally:
+            for space in list(
+                running
+            ):  # after Ctrl-C or an error in one thread, the others give up
+                space.stop[0] = 1

@@ -1,0 +1,192 @@
+"""Run a function under a trace, again and again if need be, until the plan for its loops holds."""
+
+from __future__ import annotations
+
+import gc
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+from ..core import graph
+from ..core.reals import is_a
+from ..core.source import first_line
+from ..derivatives import trees
+from ..engine import Value
+from .errors import MOST_NODES, TraceError, check_size, refuse
+from .flow.loops import MANY_TURNS, Plan, Restart
+from .flow.merging import Snapshot, Unknown, content
+from .flow.paths import PathEnded
+from .guards import Trace
+from .steps import each_step
+
+
+class Attempt:
+    """One run. A long array stays in memory, with no Value for each item, until that is needed."""
+
+    def __init__(self, examples: Sequence[Any], plan: Plan) -> None:
+        self.plan = plan
+        self.in_memory = [
+            i
+            for i, x in enumerate(examples)
+            if plan.can_roll and plan.rewrites and i not in plan.whole_arguments and _is_long(x)
+        ]
+        check_size(
+            sum(getattr(x, "size", 0) for i, x in enumerate(examples) if i not in self.in_memory)
+        )
+        flat = [
+            ([], (trees.ARRAY, x.shape))
+            if i in self.in_memory
+            else trees.numbers(x, f"Example {i}")
+            for i, x in enumerate(examples)
+        ]
+        self.form = (tuple, tuple(form for _, form in flat))
+        self.trace = trace = Trace([x for numbers, _ in flat for x in numbers], plan)
+        self.arguments: list[Any] = []
+        self.places: list[int] = []  # of each of the trace's inputs, among all the numbers
+        inputs, start = iter(trace.inputs), 0
+        for i, form in enumerate(self.form[1]):
+            if i in self.in_memory:
+                self.arguments.append(_stand_in(form[1], _Unread(plan, i)))
+                trace.calls.indexer.adopt(self.arguments[-1], start)
+            else:
+                self.arguments.append(trees.as_arguments(form, inputs, trace))
+                trees.note_numpy_scalars(examples[i], self.arguments[-1], trace)
+                self.places += range(start, start + trees.size(form))
+            start += trees.size(form)
+        trace.calls.indexer.on_write_to_an_argument = _read_in_full
+        self.outer = trace.flow.heap.snapshot()  # of objects that are older than the run
+
+    def run(self, f: Callable[..., Any]) -> Any:
+        trace = self.trace
+
+        def call() -> Any:
+            try:
+                return trace.call(f, *self.arguments)
+            except PathEnded:
+                refuse(
+                    "every path through the function raises an error", "Mend one.", first_line(f)
+                )
+
+        originals = {function: function.__code__ for function in self.plan.swapped}
+        try:
+            for function in originals:
+                function.__code__ = self.plan.swapped[function]
+            result = trace.run(call)
+        finally:
+            for function, code in originals.items():
+                function.__code__ = code
+        if self.in_memory and not any(
+            s.kind == "loop" for s in each_step(trace.recorder.blocks[0])
+        ):
+            self.plan.whole_arguments.update(self.in_memory)  # a flat graph is the quicker
+            raise Restart
+        return result
+
+
+def run(f: Callable[..., Any], examples: Sequence[Any], can_roll: bool) -> tuple[Attempt, Any]:
+    """The attempt that succeeded, and its result."""
+    plan, first_error = Plan(can_roll), None
+    while True:
+        attempt, plan.open_sites = Attempt(examples, plan), []
+        try:
+            return attempt, attempt.run(f)
+        except (Restart, Exception) as error:
+            attempt.trace.flow.heap.restore(attempt.outer)
+            if isinstance(error, Exception):
+                is_too_large = "nodes" in str(error)[:80] and isinstance(error, TraceError)
+                if first_error and is_too_large:
+                    raise first_error from None  # why the loop could not be rolled up
+                if plan.open_sites and isinstance(error, TraceError) and not attempt.in_memory:
+                    first_error = first_error or error
+                if not _plan_less(attempt, error):
+                    raise
+
+
+def _plan_less(attempt: Attempt, error: Exception) -> bool:
+    """Give up one thing that was tried for speed alone. False if there is none left."""
+    plan = attempt.plan
+    if rolled := plan.open_sites[-1:] or list(plan.long.keys() - plan.unrolled):
+        if attempt.in_memory and not isinstance(error, TraceError):
+            plan.whole_arguments.update(attempt.in_memory)
+            return True
+        plan.unrolled.update(rolled)
+        return not isinstance(error, TraceError) or all(
+            plan.long[s][1] < MOST_NODES for s in rolled
+        )
+    if attempt.in_memory:
+        plan.whole_arguments.update(attempt.in_memory)
+        return True
+    if plan.rewrites and not (attempt.trace.flow.has_split or isinstance(error, TraceError)):
+        plan.rewrites = False  # the code as it stands may do better, or fail more plainly
+        return True
+    return False
+
+
+def _is_long(x: Any) -> bool:
+    is_plain = is_a(x, "numpy", "ndarray") and type(x).__name__ == "ndarray"
+    return (
+        is_plain and x.dtype.kind in "biuf" and x.size > 0 and x.ndim > 0 and len(x) >= MANY_TURNS
+    )
+
+
+class _Unread(Unknown):
+    def __init__(self, plan: Plan, argument: int) -> None:
+        self._plan, self._argument = plan, argument
+
+    def use(self, *_: object) -> Any:
+        self._plan.whole_arguments.add(self._argument)
+        raise Restart
+
+    __repr__ = use
+
+
+def _read_in_full(array: Any) -> None:
+    if is_a(array, "numpy", "ndarray") and isinstance(array.flat[0], _Unread):
+        array.flat[0].use()
+
+
+def _stand_in(shape: tuple[int, ...], item: _Unread) -> Any:
+    import numpy
+
+    from ..core.arrays import ValueArray
+
+    class InMemory(ValueArray):
+        def copy(self, *_: Any) -> Any:
+            return self
+
+        def __setitem__(self, *_: Any) -> None:
+            item.use()
+
+    one = numpy.empty(1, dtype=object)
+    one.fill(item)
+    return numpy.broadcast_to(one, (math.prod(shape),)).reshape(shape).view(InMemory)
+
+
+def escaped(outer: Snapshot, trace: Trace) -> list[tuple[weakref.ref[Value], Any]]:
+    """Values of the trace that were put into older objects, and the lines that did it."""
+    found = []
+    for key, (holder, _) in outer.saved.items():
+        now = content(holder)
+        if isinstance(now, (list, dict)):
+            items = list(now.values() if isinstance(now, dict) else now)
+            items += [x for item in items if isinstance(item, (list, tuple)) for x in item]
+            new = (x for x in items if isinstance(x, Value) and graph.birth(x) > trace.began)
+            traced = list(islice(filter(trace.flow.varies, new), 1))
+            found += [(weakref.ref(x), outer.lines.get(key)) for x in traced]
+    return found
+
+
+def refuse_escapes(found: list[tuple[weakref.ref[Value], Any]]) -> None:
+    """Call it once the trace has been dropped. What is still alive then is held from outside."""
+    if any(reference() is not None for reference, _ in found):
+        gc.collect()
+    for reference, line in found:
+        if reference() is not None:
+            refuse(
+                "this keeps a number in a list or an object that outlives the call, which a "
+                "program would not do again",
+                "Return it instead.",
+                line,
+            )
