@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from math import exp
 
 from . import ops  # a table of operations, each with its formula and its slopes
-from .core.clock import birth, now
+from .core.clock import birth, now  # birth(v) is v._born
 from .core.node import checked_attribute
 from .core.operators import NumberLike
-from .core.reals import real
+from .core.reals import real  # a float from any real number, or a clear error
 
 ADD, MULTIPLY, SIGMOID = ops.add, ops.multiply, ops.sigmoid
 blank = object.__new__  # blank(Value) skips __init__, which costs more than the arithmetic does
@@ -46,8 +46,8 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
         self._number = data if type(data) is float else real(data, "The data of a Value")
         self._gradient, self._operation, self._born = 0.0, None, now()
         if label:
-            self.label = label
-        if _children or _op:  # a node built by hand, as in Karpathy's lecture
+            self.label = label  # in the __dict__ that NumberLike brings
+        if _children or _op:  # a node built by hand, as in Karpathy's lecture: see core/karpathy.py
             self._set_children(_children, _op)
 
     def __add__(self, other: Value | float) -> Value:
@@ -76,16 +76,17 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
         return out
 
     def backward(self) -> None:
-        """Add d(self)/d(leaf) to the `grad` of every leaf. Other nodes get this pass's alone."""
+        """Add d(self)/d(leaf) to the `grad` of every leaf. Inner nodes start again from 0."""
         if self._operation is None:
             self.grad += 1.0
             return
         self.grad = 1.0
 
         # Find each inner node once, and clear it with a zero that `is` can tell from any other.
+        # So `untouched` means "found" in this loop, and "no += has reached it yet" in the next.
         untouched = float(0)  # a new object, where the literal 0.0 would be a shared one
         nodes = [self]
-        for node in nodes:  # the list grows as we go
+        for node in nodes:  # the list grows as we go. Only + and * are pairs.
             for v in (node._left, node._right) if node._operation.is_pair else node._inputs:
                 if v._operation is not None and v._gradient is not untouched:
                     v._gradient = untouched
@@ -104,9 +105,9 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
                 node._left._gradient += grad * node._right_number
                 node._right._gradient += grad * node._left_number
             elif op is SIGMOID:
-                x, y = node._point  # the slope is y(1 - y), but 1 - y rounds to 0 for a large x
+                x, y = node._point  # the slope is y(1 - y); logistic(-x) is 1 - y, without rounding
                 node._inputs[0]._gradient += grad * (y * logistic(-x))
-            else:
+            else:  # the table gives the slope of the result with respect to each input
                 for v, slope in zip(node._inputs, op.slopes(*node._point)):
                     if slope is not None:  # None passes nothing back, as for a ReLU below 0
                         v._gradient += grad * slope

@@ -10,6 +10,7 @@ graph.py       how everything else reads a node
 These build on the table in ops.py:
 
 corners.py     powers, angles and logsumexp, whose slopes need care
+special.py     rounding, remainders, the gamma function and other rarer ops
 switches.py    comparisons, look-ups, and the chain rule with gates that open at run time
 lists.py       dot, total, logsumexp and take
 operators.py   the operators and methods of a Value

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .. import ops
-from . import corners, scope
+from . import corners, scope, special
 from .reals import ForTheClassOnly, Node, bridge, is_a
 
 
@@ -49,6 +49,8 @@ _ON_ITEMS: dict[str, Callable[..., Any]] = {
     **{name: getattr(ops, name) for name in _SAME_NAME.split()},
     **{"arcsin": ops.asin, "arccos": ops.acos, "arctan": corners.atan},
     **{"arctan2": corners.atan2, "hypot": corners.hypot},
+    **{"arcsinh": special.asinh, "arccosh": special.acosh, "arctanh": special.atanh},
+    **{"cbrt": special.cbrt, "log2": special.log2, "log10": special.log10},
     "maximum": _maximum,
     "minimum": _minimum,
     "fmax": lambda a, b: _pick((a >= b) | (b != b), a, b),
@@ -75,6 +77,14 @@ def ufunc_on_values(_: Any, ufunc: Any, method: str, *inputs: Any, **options: An
         a, b = (x.item() if isinstance(x, np.generic) else x for x in inputs)
         if isinstance(a, (Node, float, int)) and isinstance(b, (Node, float, int)):
             return _from_numpy(_OPERATORS[name](a, b))  # as in np.float64(2) * v
+    if (
+        is_call
+        and ufunc.nin == 1
+        and name in _ON_ITEMS
+        and not options
+        and isinstance(inputs[0], Node)
+    ):
+        return _from_numpy(_ON_ITEMS[name](inputs[0]))
     if any(is_a(x, "pandas", "Series", "DataFrame") for x in inputs):
         return bridge(*inputs).ufunc_on_labelled(ufunc, method, inputs, options)
 
@@ -176,10 +186,5 @@ def _from_numpy(result: Any) -> Any:
 
 def operate(name: str, a: Any, b: Any) -> Any:
     """A Python operator between a Value and an array of any kind."""
-    return ufunc_on_values(
-        None,
-        getattr(np, {"fixed_power": "power", "modulo": "mod"}.get(name, name)),
-        "__call__",
-        a,
-        b,
-    )
+    ufunc = getattr(np, {"fixed_power": "power", "modulo": "mod"}.get(name, name))
+    return ufunc_on_values(None, ufunc, "__call__", a, b)

@@ -1,7 +1,12 @@
 """Run a function so that its graph is the whole story, and holds for other inputs too.
 
 capture.py      the one way in: `trace`, which gives a flat graph (flat.py)
+attempts.py     run the function, and again if the plan for its loops has to change
+flow/           its branches and loops; conditions.py has the truths that they test
+recorder.py     what the graph cannot hold: the loops, memory and checks of steps.py
+slopes.py       the chain rule through those steps, forwards or in reverse.py
 guards.py       what happens when Python looks at a number that can change
 purity.py       whether a second run would do the same
+errors.py       what a trace refuses, and what a program raises
 primitives.py   users' ops, whose rules are traced in order to compile and to pickle
 """

@@ -15,9 +15,11 @@ from ..core.source import first_line
 from ..derivatives import trees
 from ..engine import Value
 from .errors import MOST_NODES, TraceError, check_size, refuse
-from .flow.loops import MANY_TURNS, Plan, Restart
-from .flow.merging import Snapshot, Unknown, content
+from .flow.heap import Snapshot, content
+from .flow.loops import MANY_TURNS
 from .flow.paths import PathEnded
+from .flow.plan import Plan, Restart
+from .flow.unknowns import Unknown
 from .guards import Trace
 from .steps import each_step
 

@@ -21,8 +21,8 @@ from . import purity
 from .conditions import Condition, negated
 from .errors import check_size, refuse
 from .flow import hooks
-from .flow.loops import Plan
-from .flow.merging import settled
+from .flow.plan import Plan
+from .flow.unknowns import settled
 from .slopes import Region
 from .steps import SOURCE, has_memory
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..core.op import Op
 
+WRITES = ("store", "add", "fill", "add all")
 SOURCE = Op("source", lambda: 1.0, lambda out: (), arity=0)
 """The op of a number that a step gives: one that is loaded, or the turn of a loop."""
 

@@ -10,9 +10,7 @@ from typing import Any
 from ...core.op import TABLE
 from ...tracing.capture import Traced
 from ...tracing.flat import CONDITIONS, Graph, halves
-from ...tracing.steps import Array, Step, each_step
-
-WRITES = ("store", "add", "fill", "add all")
+from ...tracing.steps import WRITES, Array, Step, each_step
 
 
 def lowered(traced: Traced, exact: bool) -> tuple[Graph, list[Step], bool]:
@@ -31,6 +29,8 @@ def lowered(traced: Traced, exact: bool) -> tuple[Graph, list[Step], bool]:
     for node, (op, args) in enumerate(zip(old.ops, old.args, strict=True)):
         if node in flags or node in old.numbers:
             place[node] = new.number(old.numbers.get(node, 1.0))
+        elif flags and op == "divide":
+            place[node] = new.quick_quotient(place[args[0]], place[args[1]])
         elif node not in place:
             place[node] = new.lower(op, [place[a] for a in args])
     new.outputs = [place[node] for node in old.outputs]
@@ -68,6 +68,15 @@ class _Lowering(Graph):
         if op == "where" and known[1:] == [1, 0] and self.ops[args[0]] in CONDITIONS:
             return args[0]
         return self.node(op, *args)
+
+    def quick_quotient(self, a: int, b: int) -> int:
+        """The two slopes of a quotient, 1 / b and -out / b, share one division."""
+        inverse = self._nodes["divide"].get((self.number(1.0), b))
+        out = self.args[a][0] if self.ops[a] == "negative" else a
+        is_slope = out != a and self.ops[out] == "divide" and self.args[out][1] == b
+        return (
+            self.node("multiply", a, inverse) if inverse and is_slope else self.node("divide", a, b)
+        )
 
     def _new(self, op: str, *args: int) -> int:
         if args not in self._nodes[op]:

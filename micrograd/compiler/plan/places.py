@@ -8,7 +8,7 @@ import numpy as np
 
 from ...tracing.capture import Traced
 from ...tracing.steps import Array, Step, each_step
-from ..codegen.loops import Place, Shapes
+from ..codegen.loops.shapes import Place, Shapes
 from .loops import lowered, spread
 from .memory import padded
 

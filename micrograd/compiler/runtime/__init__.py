@@ -2,5 +2,6 @@
 
 single.py     one call
 mapping.py    a call for each row
+looping.py    either, for a program with loops
 descent.py    whole epochs of gradient descent
 """

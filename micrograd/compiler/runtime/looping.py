@@ -13,7 +13,7 @@ from ..arguments import Array
 from ..codegen import interrupts
 from ..codegen.interrupts import CAPACITY, DONE, FAILED, FIRST_LOOK, LEFT, ROW, STACK_FULL, STOP
 from ..codegen.ir import VECTOR, Function, Module, Reg
-from ..codegen.loops import Writer
+from ..codegen.loops.writer import Writer
 from ..plan.places import Places
 from . import mapping, native
 

@@ -132,11 +132,8 @@ def over_rows(
         return run(addresses.ctypes.data, start, stop)
 
     # Come back to Python about ten times a second, so that Ctrl-C is heard.
-    done, found, stride = (
-        0,
-        0,
-        max(lanes, int(3e8 / cycles)) if cycles else 2 * lanes * crew.threads(),
-    )
+    done = found = 0
+    stride = max(lanes, int(3e8 / cycles)) if cycles else 2 * lanes * crew.threads()
     while done < count:
         began, size = time.perf_counter(), min(stride, count - done)
         parts = max(1, min(crew.threads(), int(size * (cycles or 0) / 4e5), size // lanes))
@@ -148,10 +145,8 @@ def over_rows(
         found |= job(cuts[0], cuts[1])
         found |= sum(other.result() for other in jobs)
         done, seconds = done + size, time.perf_counter() - began
-        stride, cycles = (
-            max(lanes * crew.threads(), int(size * 0.1 / seconds)),
-            cycles or 3e9 * seconds / size,
-        )
+        stride = max(lanes * crew.threads(), int(size * 0.1 / seconds))
+        cycles = cycles or 3e9 * seconds / size
     return results, bool(found)
 
 

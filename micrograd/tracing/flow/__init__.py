@@ -3,8 +3,9 @@
 source.py      find a function's source, and check that it is what is running
 rewrite.py     turn its syntax into calls of hooks.py, which picks among these:
 paths.py       run both sides of a branch, and join the paths that jumps have parted
-merging.py     remember and join what those paths did to variables and objects
-loops.py       unroll a loop, or trace its body once (with carrying.py)
+heap.py        copy variables and objects before a path changes them, and put them back
+merging.py     join what two paths left there; unknowns.py is for what cannot be joined
+loops.py       unroll a loop, or decide (plan.py) to trace it once: rolling.py and carrying.py
 indexing.py    `xs[i]`, where `i` is not known yet
-calls.py       which functions are rewritten, and what stands in for `max`, `sum` and their kin
+calls.py       which functions are rewritten; stand_ins.py has `max`, `sum` and their kin
 """

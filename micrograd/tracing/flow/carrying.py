@@ -16,8 +16,10 @@ from ...engine import Value
 from ..conditions import both, negated
 from ..recorder import ANY_WHOLE
 from ..steps import Array
-from .merging import UNBOUND, Joiner, Unknown, is_number
+from .heap import is_number
+from .merging import Joiner
 from .paths import Flow
+from .unknowns import UNBOUND, Unknown
 
 LONG = 16  # a list with more changing numbers than this travels as one array
 

@@ -16,10 +16,12 @@ from ..conditions import either as _either
 from ..conditions import negated
 from ..errors import TraceError, refuse
 from .calls import Calls
+from .heap import can_change, content, is_ndarray, is_number
 from .indexing import Indexer
-from .loops import Loops, Plan, Site
-from .merging import Maybe, Unknown, can_change, content, is_ndarray, is_number, read
-from .paths import Flow, Frame, Signal, Target
+from .loops import Loops
+from .paths import Flow, Frame, Signal, Target, nothing
+from .plan import Plan, Site
+from .unknowns import Maybe, Unknown, read
 
 SIGNALS = (Signal, TraceError)
 _idle = threading.local()
@@ -30,7 +32,7 @@ Block = Callable[[], Any]
 def start(varies: Callable[[Value], bool], plan: Plan, began: float) -> Calls:
     """All that the hooks need for one trace."""
     flow = Flow(varies)
-    return Calls(Loops(flow, Indexer(flow, began, plan.rolls), plan, began), sys.modules[__name__])
+    return Calls(Loops(flow, Indexer(flow, began, plan.rolls), plan), sys.modules[__name__])
 
 
 def _calls() -> Calls:
@@ -39,10 +41,6 @@ def _calls() -> Calls:
     if calls is None:
         calls = _idle.calls = start(lambda _: False, Plan(can_roll=False, rewrites=False), 0)
     return calls
-
-
-def _nothing() -> None:
-    pass
 
 
 def function(body: FunctionType, *kinds: tuple[str, ...]) -> Any:
@@ -62,7 +60,7 @@ def function(body: FunctionType, *kinds: tuple[str, ...]) -> Any:
 
 
 def branch(test: Any, then: Block, otherwise: Block | None) -> Any:
-    return _calls().flow.branch(test, then, otherwise or _nothing)
+    return _calls().flow.branch(test, then, otherwise or nothing)
 
 
 def while_loop(site: Any, test: Block, body: Block, otherwise: Block | None) -> None:
@@ -74,7 +72,7 @@ def for_loop(site: Any, items: Any, body: Callable[[Any], Any], otherwise: Block
 
 
 def each(site: Any, items: Any, give: Callable[[Any], Any]) -> Any:
-    return _calls().each(Site(*site), read(items), give)
+    return _calls().stand_ins.each(Site(*site), read(items), give)
 
 
 def leave(kind: str, value: Any = None) -> None:
@@ -223,12 +221,12 @@ def callee(f: Any) -> Any:
 
 
 def iterable(f: Any, /, *args: Any, **options: Any) -> Any:
-    return _calls().iterable(f, *map(read, args), **options)
+    return _calls().stand_ins.iterable(f, *map(read, args), **options)
 
 
 def reduce(f: Any, /, *args: Any, **options: Any) -> Any:
-    return _calls().reduce(f, *args, **options)
+    return _calls().stand_ins.reduce(f, *args, **options)
 
 
 def collect(each: Any) -> Any:
-    return _calls().collect(each)
+    return _calls().stand_ins.collect(each)

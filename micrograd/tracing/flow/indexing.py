@@ -19,8 +19,9 @@ from ...engine import Value
 from ..conditions import negated, select
 from ..errors import refuse
 from ..steps import Array
-from .merging import Unknown, is_ndarray, is_number, read
+from .heap import is_ndarray, is_number
 from .paths import Flow, Signal
+from .unknowns import Unknown, read
 
 SHORT = 8  # a list that is no longer stays in registers
 WIDE = 64  # a longer row is read only item by item

@@ -10,64 +10,22 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from types import CellType, CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
-from ...core import graph, lists
 from ...core.clock import now
-from ...core.source import SourceLine
-from ...derivatives import trees
 from ...engine import Value
-from ..conditions import both, select
 from ..errors import MOST_NODES, check_size, refuse
-from ..steps import Array, Step, nodes_of
-from .carrying import Carried
-from .indexing import Indexer, Retrace, Turns
-from .merging import Maybe, Snapshot, can_change, is_same
-from .paths import GROWING, Flow, PathEnded, Signal, Target
+from .indexing import Indexer, Turns
+from .paths import Flow, Target, nothing
+from .plan import Plan, Restart, Site
+from .rolling import Rolled
 
 MANY_TURNS = 128
-MOST_PASSES = 30
-
-
-class Site(NamedTuple):
-    file: str
-    line: int
-    column: int
-    has_jumps: bool
-
-    @property
-    def place(self) -> SourceLine:
-        return SourceLine(self.file, self.line)
-
-
-class Restart(Signal):
-    """The plan has changed."""
-
-
-@dataclass
-class Plan:
-    """What earlier attempts at one trace have found."""
-
-    can_roll: bool
-    rewrites: bool = True
-    needed: set[Site] = field(default_factory=set)  # their number of turns depends on the inputs
-    long: dict[Site, tuple[float, float]] = field(default_factory=dict)  # turns, and nodes in all
-    unrolled: set[Site] = field(default_factory=set)
-    whole_arguments: set[int] = field(default_factory=set)  # arrays that need a Value per item
-    open_sites: list[Site] = field(default_factory=list)  # long loops that are being traced
-    branching: set[CodeType] = field(default_factory=set)  # code that was run as it stands
-    swapped: dict[FunctionType, CodeType] = field(default_factory=dict)  # its rewritten code
-
-    @property
-    def rolls(self) -> bool:
-        return bool(self.needed or self.long.keys() - self.unrolled)
 
 
 class Loops:
-    def __init__(self, flow: Flow, indexer: Indexer, plan: Plan, began: float) -> None:
-        self.flow, self.indexer, self.plan, self.began = flow, indexer, plan, began
+    def __init__(self, flow: Flow, indexer: Indexer, plan: Plan) -> None:
+        self.flow, self.indexer, self.plan = flow, indexer, plan
         self.wide_sums = 0  # made so far: they are the sign of a network
 
     def run(
@@ -91,7 +49,7 @@ class Loops:
             if turns and (is_needed or is_long):
                 if not plan.can_roll:
                     _refuse_to_roll(site)
-                Rolled(self, site, is_long).run(turns, test, body)
+                Rolled(self.indexer, plan, site, is_long).run(turns, test, body)
             else:
                 stream = itertools.repeat(None) if test else self.indexer.each(items)
                 flow.until(Target("done"), lambda: self._unroll(site, count, stream, test, body))
@@ -112,7 +70,7 @@ class Loops:
         flow, mask, began, sums = self.flow, self.flow.mask, now(), self.wide_sums
         for done, item in enumerate(stream, 1):
             if test:
-                flow.branch(test(), _nothing, lambda: flow.leave("done"))
+                flow.branch(test(), nothing, lambda: flow.leave("done"))
             if site.has_jumps:
                 flow.until(Target("continue"), lambda item=item: body(item))  # type: ignore[misc]
             else:
@@ -145,10 +103,6 @@ class Loops:
             check_size(total / 2, site.place)  # the later turns may be shorter
 
 
-def _nothing() -> None:
-    pass
-
-
 def _refuse_to_roll(site: Site) -> None:
     refuse(
         "the number of turns of this loop depends on the inputs",
@@ -156,180 +110,3 @@ def _refuse_to_roll(site: Site) -> None:
         "not. Write for _ in range(most) with a break, or pass compiled=False.",
         site.place,
     )
-
-
-class Rolled:
-    """One loop, as a step."""
-
-    def __init__(self, loops: Loops, site: Site, is_optional: bool) -> None:
-        self.loops, self.flow, self.site, self.is_optional = loops, loops.flow, site, is_optional
-        self.carried = Carried(self.flow)
-        self.in_memory: list[Any] = []  # lists that it writes to by a computed index
-        self.growing: dict[int, tuple[list[Any], list[Any]]] = {}  # that it appends to
-        self.exits = {"break": CellType(False), "return": CellType(False)}
-        self.goes_on, self.result = CellType(True), CellType()
-        self.start: Snapshot
-
-    def run(self, turns: Turns, test: Callable[[], Any] | None, body: Callable[[Any], Any]) -> None:
-        flow, recorder, indexer = self.flow, self.flow.recorder, self.loops.indexer
-        flow.has_split = True
-        first_test = flow.truth(test()) if test else True
-        if first_test is False:
-            return
-        mask, depth = flow.mask, len(flow.heap.snapshots)
-        self.cells = [*flow.frames[-1].cells, *self.exits.values(), self.result]
-        for cell in (*self.exits.values(), self.result):
-            flow.heap.fresh(cell)
-        self.start = flow.heap.snapshot(self.cells)
-        flow.heap.fresh(self.goes_on)  # it is set anew in each turn, so it is not carried
-        self.loops.plan.open_sites += [self.site] * self.is_optional
-        indexer.loops.append(self)
-        flow.frames.append(flow.frames[-1]._replace(cells=[*self.cells, self.goes_on]))
-        try:
-            for _ in range(MOST_PASSES):
-                try:
-                    if loop := self._trace(turns, test, body):
-                        break
-                except Retrace as again:
-                    if again.args[0] is not self:
-                        raise
-                flow.mask, flow.heap.snapshots[depth + 1 :] = mask, []
-                indexer.release(self)
-                flow.heap.restore(self.start)
-            else:
-                refuse("each turn of this loop changes a new object", "Reuse one.", self.site.place)
-        finally:
-            del indexer.loops[-1], flow.frames[-1]
-            flow.heap.forget(self.start)
-        flow.mask = mask
-        if loop.array:
-            recorder.store(loop.array, both(mask, first_test))
-        loop.operands = [turns.count if loop.array else select(mask, turns.count, 0)]
-        recorder.add(loop)
-        self._finish(loop, turns.count)
-        del self.loops.plan.open_sites[len(self.loops.plan.open_sites) - self.is_optional :]
-        self._take_the_exits(is_endless=bool(test) and first_test is True and not self.can_finish)
-
-    def _trace(self, turns: Turns, test: Any, body: Callable[[Any], Any]) -> Step | None:
-        """One pass over the body. Gives the loop, unless the pass found more that changes."""
-        flow, recorder, heap = self.flow, self.flow.recorder, self.flow.heap
-        self.carried.prepare()
-        self.loops.indexer.hold(self)
-        loop, most, began = Step("loop"), (recorder.bounds(turns.count) or (0, math.inf))[1], now()
-        writes, self.can_finish = heap.writes_to_aliases, False
-        with recorder.inside(loop.body):
-            loop.results = [recorder.source((0, most - 1))]
-            flow.mask, self.goes_on.cell_contents = True, True
-            self.carried.open()
-            for cell in self.exits.values():
-                cell.cell_contents = False  # or this turn would not be running
-            for holder, first in self.growing.values():
-                heap.put(holder, [GROWING] * (len(first) + 1))
-            try:
-                turn = Target("turn", is_conditional=True, on_leaving=self._leave)
-                flow.until(turn, lambda: body(turns.item(loop.results[0])))
-                if test:
-                    again = Target("turn", is_conditional=True)
-                    goes_on = flow.until(
-                        again,
-                        lambda: flow.branch(
-                            self.goes_on.cell_contents, lambda: self._test(test), lambda: False
-                        ),
-                    )
-                    self.goes_on.cell_contents = goes_on
-            except PathEnded:  # every path raises
-                self.goes_on.cell_contents = False
-            if test or self.goes_on.cell_contents is not True:
-                loop.array = Array(1)
-                recorder.store(loop.array, self.goes_on.cell_contents)
-            is_whole = self._collect(loop, turns.count, heap.writes_to_aliases > writes)
-            held = self.loops.indexer.held_by(self) | self.growing.keys()
-            changed = {
-                key: (holder, first)
-                for key, (holder, first) in self.start.saved.items()
-                if key not in held and not is_same(first, heap.content(holder))
-            }
-            if not (self.carried.close(changed, self.start) and is_whole):
-                return None
-        if self.is_optional:
-            self._unroll_a_network(loop, began)
-        return loop
-
-    def _test(self, test: Callable[[], Any]) -> Any:
-        truth = self.flow.truth(test())
-        self.can_finish = truth is not True
-        return truth
-
-    def _leave(self, kind: str, value: Any) -> None:
-        if kind != "continue":
-            self.goes_on.cell_contents, self.exits[kind].cell_contents = False, True
-        if kind == "return":
-            self.result.cell_contents = (value,)
-
-    def _collect(self, loop: Step, count: Any, shares: bool) -> bool:
-        """Store what this turn appended to lists. False if there is one that we did not know of."""
-        heap, recorder, known = self.flow.heap, self.flow.recorder, len(self.growing)
-        self.columns: list[tuple[list[Any], Any, list[tuple[Array, Any]]]] = []
-        for key, (holder, first) in self.start.saved.items():
-            is_steady = (
-                type(count) is int
-                and loop.array is None
-                and not self.flow.heap.is_newer(holder, self.start)
-            )
-            if is_steady and type(holder) is list and len(holder) > len(first):
-                if key not in self.growing:
-                    self.growing[key] = holder, first
-                    continue
-                kept, new = holder[: len(first) + 1], holder[len(first) + 1 :]
-                is_shared = any(
-                    can_change(x) and (shares or not heap.is_newer(x, self.start)) for x in new
-                )
-                if is_shared or any(x is not GROWING for x in kept):
-                    GROWING.use()
-                numbers, form = trees.flatten(new, "What a long loop appends to a list")
-                originals = list(_leaves(new))
-                columns = [(Array(count), self.carried.kind([x])) for x in originals]
-                for (array, _), number in zip(columns, numbers, strict=True):
-                    recorder.store(array, number, loop.results[0])
-                self.columns.append((holder, form, columns))
-        return known == len(self.growing)
-
-    def _unroll_a_network(self, loop: Step, began: float) -> None:
-        """Only unrolled does a layer become a matrix product."""
-        plan, start = self.loops.plan, self.loops.began
-        nodes, older = graph.made_since(began, nodes_of(loop.body))
-        weights = len({id(v) for v in older if graph.birth(v) < start}) + self.loops.indexer.weights
-        has_sums = any(graph.operation(v) is lists.weighted_sum for v in nodes)
-        is_large = len(nodes) > 3000 and not any(step.body for step in loop.body)
-        is_layer = weights > 16 or is_large or (has_sums and len(nodes) > 1000)
-        if is_layer and plan.long[self.site][1] < MOST_NODES / 4:
-            plan.unrolled.add(self.site)
-            raise Restart
-
-    def _finish(self, loop: Step, count: Any) -> None:
-        heap, recorder = self.flow.heap, self.flow.recorder
-        self.carried.open()
-        self.loops.indexer.release(self, with_their_numbers=True)
-        for holder, form, columns in self.columns:
-            rows = zip(*[recorder.read(array, like) for array, like in columns], strict=True)
-            new = [heap.fresh(x) for row in rows for x in trees.unflatten(form, row)]
-            heap.put(holder, [*self.growing[id(holder)][1], *new])
-
-    def _take_the_exits(self, is_endless: bool) -> None:
-        """Go on from each way in which the loop can have ended."""
-        flow = self.flow
-        kinds = [kind for kind, cell in self.exits.items() if cell.cell_contents is not False]
-        for kind in kinds:
-            result = self.result.cell_contents if kind == "return" else (None,)
-            value = (result.value if isinstance(result, Maybe) else result)[0]
-            is_certain = is_endless and kind == kinds[-1]
-            truth = is_certain or self.exits[kind].cell_contents
-            flow.branch(truth, lambda k=kind, v=value: flow.leave(k, v), _nothing)  # type: ignore[misc]
-
-
-def _leaves(tree: Any) -> Iterator[Any]:
-    if isinstance(tree, (list, tuple, dict)):
-        for item in tree.values() if isinstance(tree, dict) else tree:
-            yield from _leaves(item)
-    else:
-        yield from tree.ravel().tolist() if hasattr(tree, "ravel") else [tree]

@@ -18,7 +18,9 @@ from ..conditions import both, either, negated, select
 from ..errors import Failure, TraceError, refuse
 from ..recorder import Recorder
 from ..steps import Step
-from .merging import Heap, Joiner, Maybe, Snapshot, Unknown
+from .heap import Heap, Snapshot
+from .merging import Joiner
+from .unknowns import Maybe, Unknown
 
 
 class Signal(BaseException):
@@ -238,6 +240,10 @@ class Flow:
             )
             return math.nan if x.given is False else self.bound(x.value)
         return x
+
+
+def nothing() -> None:
+    """The side of a branch that has no code."""
 
 
 def _catches(kinds: Any, error: Exception) -> bool:
