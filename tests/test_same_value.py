@@ -1,6 +1,7 @@
 """A function gives the same value on plain numbers, under `grad` and compiled, or an error."""
 
 import functools
+import itertools
 import math
 import numbers
 import random
@@ -104,11 +105,53 @@ def test_a_compiled_series_skips_a_gap_that_the_example_lacked():
     assert compile(lambda s: s.mean() + s.var(), SERIES.fillna(0))(SERIES) == 4.0
 
 
+FULL, HOLED = pd.Series([2.0, 3.0, 5.0]), pd.Series([2.0, np.nan, 5.0])
+
+
+def simulated(a):
+    return pd.Series([a * t for t in (1.0, 2.0, 3.0)])
+
+
+def or_refused(f, *args):
+    try:
+        return f(*args)
+    except (TypeError, ValueError) as error:
+        assert "test_same_value.py, line" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("f", "always_compiles"),
+    [
+        (lambda a, y: ((a - y.fillna(0)) ** 2).sum(), True),
+        (lambda a, y: a * y.count(), True),
+        (lambda a, y: sum((a - v) ** 2 for v in y if pd.notna(v)), True),
+        (lambda a, y: 0.0 if pd.isnull(y[1]) else a * y[1], True),
+        (lambda a, y: ((simulated(a) - y) ** 2).mean(), True),
+        (lambda a, y: ((simulated(a) - HOLED) ** 2).mean(), True),
+        (lambda a, y: a * (simulated(a) - HOLED).count(), True),
+        (lambda a, y: (simulated(a) - HOLED).dropna().sum(), True),
+        (lambda a, y: sum(max(0.0, e) + 1 for e in simulated(a) - HOLED if not pd.isna(e)), True),
+        (lambda a, y: ((a - y.dropna()) ** 2).mean(), False),
+        (lambda a, y: (a * y.ffill()).sum(), False),
+        (lambda a, y: a * y.notna().sum(), False),
+        (lambda a, y: simulated(a).add(y, fill_value=0).sum(), False),
+        (lambda a, y: pd.DataFrame({"s": a * y, "y": y}).sum(numeric_only=True).sum(), False),
+        (lambda a, y: simulated(a).rolling(2).mean().sum(), False),
+    ],
+)
+def test_pandas_gives_the_plain_value_or_an_error_wherever_the_gaps_are(f, always_compiles):
+    for example, data in itertools.product([FULL, HOLED], repeat=2):
+        wanted = pytest.approx(f(3.0, data))
+        assert (or_refused(value_and_grad(f), 3.0, data) or [wanted])[0] == wanted
+        found = or_refused(lambda: compile(value_and_grad(f), 1.0, example)(3.0, data))  # noqa: B023
+        assert found[0] == wanted if found else not always_compiles
+
+
 @pytest.mark.parametrize(
     "f",
     [
         lambda x: np.nan_to_num(np.array([x, x * np.nan])).sum(),
-        lambda x: pd.Series([x, x * np.nan]).sum(),
+        lambda x: pd.DataFrame([x, x * np.nan]).to_numpy().argmax() * x,
         lambda x: np.sort(np.array([x * np.nan, x, 2 * x]))[0],
         lambda x: np.argmax(np.array([x, x * np.nan])) * x,
     ],

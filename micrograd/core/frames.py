@@ -10,7 +10,7 @@ import pandas as pd
 from .. import ops
 from . import arrays, graph, scope
 from .lists import total
-from .reals import Node
+from .reals import Node, is_real
 
 
 class Row(pd.Series):  # type: ignore[misc]
@@ -42,6 +42,15 @@ class ValueSeries(Row):
     def sum(self, axis: Any = None, skipna: bool = True, **_: Any) -> Any:
         return total(self._present(skipna)[0])
 
+    def count(self) -> Any:
+        return sum(self._present(skipna=True)[1])
+
+    def fillna(self, value: Any, **options: Any) -> Any:
+        if options or not (isinstance(value, Node) or is_real(value)):
+            return super().fillna(value, **options)
+        pairs = zip(*self._present(skipna=True), strict=True)
+        return _series([ops.where(c, x, value) for x, c in pairs], self.index, name=self.name)
+
     def mean(self, axis: Any = None, skipna: bool = True, **_: Any) -> Any:
         items, there = self._present(skipna)
         return ops.divide(total(items), total(there))
@@ -64,9 +73,17 @@ def _series(*args: Any, **options: Any) -> Any:
 
 def labelled(items: Any, axes: Any, name: Any = None) -> Any:
     """A series or a frame of these items."""
+    scope.current().note_gaps()
     if len(axes) == 1:
         return _series(np.asarray(items), axes[0], name=name)
     return pd.DataFrame(_with_gaps(items) if arrays.holds_values(items) else items, *axes)
+
+
+def with_gaps(table: Any) -> Any:
+    """The same series or frame, with the gaps that are known as floats."""
+    if isinstance(table, pd.Series):
+        return _series(table)
+    return table.apply(lambda column: _with_gaps(column) if column.dtype == object else column)
 
 
 def _with_gaps(items: Any) -> Any:
@@ -83,6 +100,7 @@ def _with_gaps(items: Any) -> Any:
 
 
 def ufunc_on_labelled(ufunc: Any, method: str, inputs: Any, options: Any) -> Any:
+    scope.current().note_gaps()
     first, *others = [x for x in inputs if isinstance(x, (pd.Series, pd.DataFrame))]
     if others or method != "__call__":  # pandas knows how to align and to reduce
         plain = [pd.Series(x) if isinstance(x, ValueSeries) else x for x in inputs]

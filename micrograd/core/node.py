@@ -54,6 +54,8 @@ def constant(number: Any, op: Op | None = None) -> Value:
         if (inside := active.get()) and is_a(number, "numpy", "generic"):
             inside.note_numpy([leaf])
         number = real(number, f"An input of {op.name}" if op else "A constant")
+    if number != number and (inside := active.get()):
+        inside.note_gaps()
     leaf._number, leaf._gradient = number, 0.0
     leaf._operation, leaf._born = None, ALWAYS
     return leaf

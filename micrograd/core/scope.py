@@ -65,6 +65,9 @@ class Scope:
     def note_variables(self, variables: Any) -> None:
         """These are being differentiated."""
 
+    def note_gaps(self) -> None:
+        """A `nan` or pandas takes part, so Values may be treated otherwise than floats would."""
+
     def note_numpy(self, things: Iterable[Any]) -> None:
         """On plain numbers these would be NumPy's floats, and so would arithmetic on them."""
         for thing in things:

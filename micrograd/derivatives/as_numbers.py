@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -11,9 +12,14 @@ from typing import Any
 from ..core import graph, switches
 from ..core.op import Op
 from ..core.scope import Scope
-from ..core.source import SourceLine, first_line, user_line
+from ..core.source import SourceLine, first_line, last_line, user_line
 from ..engine import Value
 from . import trees
+
+_USE_ARRAYS = (
+    "Work on arrays, and take the gaps out by the data's own mask before they meet a Value: "
+    "ok = ~np.isnan(data), and then np.array(model)[ok] - np.array(data)[ok]"
+)
 
 
 class Differentiating(Scope):
@@ -21,13 +27,16 @@ class Differentiating(Scope):
 
     def __init__(self) -> None:
         super().__init__()
-        self.compared_nan: SourceLine | None = None  # where that first happened
+        self.gaps_at: SourceLine | None = None  # where a nan or pandas first took part
         self._hashed: set[float] = set()
         self._variables: set[float] = set()
         self._numbers: graph.Descendants | None = None
 
     def note_variables(self, variables: Sequence[Value]) -> None:
         self._variables.update(map(graph.birth, variables))
+
+    def note_gaps(self) -> None:
+        self.gaps_at = self.gaps_at or user_line()
 
     def hash(self, node: Value) -> int:
         variables = self._variables
@@ -42,7 +51,7 @@ class Differentiating(Scope):
     def compare(self, test: Op, a: Value, b: Value) -> Any:
         outcome = super().compare(test, a, b)
         if a._number != a._number or b._number != b._number:
-            self.compared_nan = self.compared_nan or user_line()
+            self.note_gaps()
         elif test is switches.equal and outcome and self._hashed and a is not b:
             return self._found_as_a_key(a, b) if {a._born, b._born} & self._hashed else outcome
         return outcome
@@ -96,9 +105,19 @@ def difference_on_numbers(
         return None
     return (
         f"the function gives {pairs[0][0]:.6g} on plain numbers but {pairs[0][1]:.6g} on Values, "
-        "because something in it treats a nan specially only among floats. Drop the gaps from the "
-        "data first, or mask them with micrograd.where(x == x, x, 0.0)"
+        f"because NumPy or pandas treats a nan or a column otherwise among floats. {_USE_ARRAYS}"
     )
+
+
+def explain(error: Exception) -> None:
+    """Give the line and the fix, if pandas failed for want of floats."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    is_pandas = str(frame.f_globals.get("__name__")).startswith("pandas.")
+    if is_pandas and any(word in str(error) for word in ("Value(", "numeric", "object")):
+        raise TypeError(
+            f"pandas needs floats here, but holds Values ({error!s:.100}).\n  {last_line(error)}\n"
+            f"{_USE_ARRAYS}."
+        ) from error
 
 
 def check_nan(
@@ -108,6 +127,6 @@ def check_nan(
     kwargs: dict[str, Any],
     leaves: Sequence[Any],
 ) -> None:
-    line = inside.compared_nan
+    line = inside.gaps_at
     if (line or has_nan(leaves)) and (problem := difference_on_numbers(f, args, kwargs, leaves)):
         raise ValueError(f"Cannot differentiate: {problem}.\n  {line or first_line(f) or ''}")

@@ -11,7 +11,7 @@ from ..core.clock import now
 from ..core.reals import is_a
 from ..engine import Value
 from . import trees
-from .as_numbers import Differentiating, check_nan
+from .as_numbers import Differentiating, check_nan, explain
 
 
 class Recording:
@@ -46,7 +46,11 @@ class Recording:
         inside.note_variables(self.variables)
 
         self.inside, self.mark = inside, inside.mark()
-        result = inside.run(inside.call, f, *inner, **kwargs)
+        try:
+            result = inside.run(inside.call, f, *inner, **kwargs)
+        except Exception as error:
+            explain(error)
+            raise
         self.outputs, self.form = trees.flatten(result, "The result of the function")
         if not around and isinstance(inside, Differentiating):
             check_nan(inside, f, args, kwargs, self.outputs)

@@ -53,7 +53,7 @@ class Attempt:
                 self.arguments.append(_stand_in(form[1], _Unread(plan, i)))
                 trace.calls.indexer.adopt(self.arguments[-1], start)
             else:
-                self.arguments.append(trees.as_arguments(form, inputs, trace))
+                self.arguments.append(trace.run(trees.as_arguments, form, inputs, trace))
                 trees.note_numpy_scalars(examples[i], self.arguments[-1], trace)
                 self.places += range(start, start + trees.size(form))
             start += trees.size(form)

@@ -223,6 +223,27 @@ def operators_of_an_object(p):
     return (Piecewise(p[0]) + Piecewise(p[1]))(0.3 * p[0])
 
 
+class Grid:
+    def __init__(self, x):
+        self.rows = [[x, x], [x, x]]
+
+    def __setitem__(self, place, x):
+        self.rows[place[0]][place[1]] = x
+
+    def __iadd__(self, x):
+        self.rows[0][0] += x
+        return self
+
+
+def writes_through_operators(p):
+    grid = Grid(p[0])
+    if p[0] > 0:
+        grid[1, 1] = p[1]
+    if p[1] > 0:
+        grid += p[1]
+    return grid.rows[0][0] * grid.rows[1][1]
+
+
 def power_by_squaring(p):
     n, base, result = int(5 + 2 * p[0]), p[1], 1.0
     while n:
@@ -253,4 +274,5 @@ PROGRAMS = [
     *(insertion_sort, trajectory, looks_back, series_until_small, best_so_far, histogram),
     *(with_numpy, with_a_zeroed_array, state_in_a_dict, nearest, nested_solvers, decorated),
     *(operators_of_an_object, power_by_squaring, sorted_numbers, bounded_recursion, counted_where),
+    writes_through_operators,
 ]

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -188,13 +189,30 @@ def masks(x):
     return xs[xs > 0].sum()
 
 
+def writes_to_a_series(x):
+    series = pd.Series([x, x])
+    if x > 0:
+        series[0] = 0.0
+    return series[0]
+
+
 def stores(x, log=[]):  # noqa: B006
     log[:] = [x]
     return x
 
 
 @pytest.mark.parametrize(
-    "f", [grows, changes_type, writes_under_another_name, recurses, catches, masks, stores]
+    "f",
+    [
+        grows,
+        changes_type,
+        writes_under_another_name,
+        recurses,
+        catches,
+        masks,
+        writes_to_a_series,
+        stores,
+    ],
 )
 def test_what_cannot_be_repeated_is_refused_with_the_line(f):
     with pytest.raises(TraceError, match=r"test_control_flow.py, line \d+"):

@@ -348,7 +348,7 @@ def test_what_one_trace_cannot_stand_for_is_refused():
     stale = Value(2.0) * 3
     gamma = primitive(lambda x: math.gamma(x + 1), lambda x, out: (out,), name="gamma")
     for f, message in [
-        (lambda w, x: x if x > 0 else -x, "Python branches"),
+        (lambda w, x: next(y for y in (x, -x) if y >= 0), "branches here"),
         (lambda w, x: x * random.random(), "random numbers"),
         (lambda w, x: x * stale, "computed before the call"),
         (lambda w, x: gamma(x), "'gamma' serves for first derivatives"),

@@ -8,4 +8,5 @@ merging.py     join what two paths left there; unknowns.py is for what cannot be
 loops.py       unroll a loop, or decide (plan.py) to trace it once: rolling.py and carrying.py
 indexing.py    `xs[i]`, where `i` is not known yet
 calls.py       which functions are rewritten; stand_ins.py has `max`, `sum` and their kin
+gaps.py        calls into pandas
 """

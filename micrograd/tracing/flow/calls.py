@@ -82,10 +82,12 @@ class Calls:
             return stand_in
         if isinstance(f, type) and type(f).__call__ is type.__call__ and is_plain_class(f):
             return functools.partial(self._construct, f)
-        function = getattr(new := self.prepared(f), "__func__", new)
-        if type(f) is functools.partial or self.hooks in getattr(
-            getattr(function, "__code__", 0), "co_consts", ()
-        ):
+        if isinstance(f, (FunctionType, MethodType)) and f"{f.__module__}.".startswith("pandas."):
+            from . import gaps
+
+            return functools.partial(gaps.call, self.flow, f, self._call_as_it_is)
+        code = getattr(new := self.prepared(f), "__code__", None)
+        if type(f) is functools.partial or (code and self.hooks in code.co_consts):
             return new
         return functools.partial(self._call_as_it_is, f)
 
@@ -123,11 +125,8 @@ class Calls:
     def _as_numbers(self, x: Any) -> Any:
         """A list that lives in memory, or a row that was not read yet, read now."""
         is_unread = id(x) in self.indexer.views and len(x) <= 1000 and not is_ndarray(x)
-        return (
-            list(self.indexer.each(x))
-            if is_unread and any(isinstance(i, Unknown) for i in x)
-            else x
-        )
+        is_unread = is_unread and any(isinstance(item, Unknown) for item in x)
+        return list(self.indexer.each(x)) if is_unread else x
 
     def _note_fresh(self, x: Any, is_deep: bool) -> None:
         is_view = is_ndarray(x) and x.base is not None and sys.getrefcount(x.base) > 2

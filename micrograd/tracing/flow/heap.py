@@ -11,7 +11,7 @@ from types import CellType, FunctionType, MemberDescriptorType
 from typing import Any, TypeVar
 
 from ...core.reals import is_a, is_real
-from ...core.source import SourceLine, user_line
+from ...core.source import SourceLine, is_users, user_line
 from ...engine import Value
 from .unknowns import UNBOUND, Unknown
 
@@ -27,6 +27,7 @@ def is_ndarray(x: Any) -> bool:
 
 
 _CHANGEABLE = (list, dict, set, deque, CellType)
+_WRITING = {f"__{name}__" for name in ("setitem", "setattr", "iadd", "isub", "imul", "itruediv")}
 _NEVER_CHANGED = (Value, Unknown, FunctionType, tuple, str, int, float, type(None))
 
 
@@ -40,6 +41,19 @@ def can_change(x: Any) -> bool:
     if isinstance(x, _NEVER_CHANGED):
         return False
     return is_ndarray(x) or hasattr(x, "__dict__") or bool(_slots(type(x)))
+
+
+def is_transparent(x: Any) -> bool:
+    """Whether all that it holds is in sight. A library's objects may keep numbers out of it."""
+    return isinstance(x, _CHANGEABLE) or is_ndarray(x) or is_users(type(x).__module__)
+
+
+def _changes_itself(kind: type) -> bool:
+    """Whether Python may call a method that writes, with no call in the source to show it."""
+    members = [
+        item for base in kind.__mro__ if is_users(base.__module__) for item in vars(base).items()
+    ]
+    return any(name in _WRITING or getattr(member, "fset", None) for name, member in members)
 
 
 def _slots(kind: type) -> list[str]:
@@ -155,12 +169,21 @@ class Heap:
         """The user's code is about to change `holder`. What may be the same object goes stale."""
         if can_change(holder):
             self.save(holder)
+            if self.snapshots[1:] and _changes_itself(type(holder)):
+                self._save_within(holder, depth=2)
             base = holder.base if is_ndarray(holder) and id(holder) not in self.aliases else holder
             for other in self.aliases.get(id(base), {}).values():
                 self.writes_to_aliases += 1
                 if other is not base:
                     self.spoil(other, _STALE)
         return holder
+
+    def _save_within(self, holder: Any, depth: int) -> None:
+        held = content(holder)
+        for item in filter(can_change, held.values() if isinstance(held, dict) else held):
+            self.save(item)
+            if depth > 1:
+                self._save_within(item, depth - 1)
 
     def put(self, holder: Any, new: Any) -> None:
         if not is_same(content(holder), new):

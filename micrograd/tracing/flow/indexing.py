@@ -19,7 +19,7 @@ from ...engine import Value
 from ..conditions import negated, select
 from ..errors import refuse
 from ..steps import Array
-from .heap import is_ndarray, is_number
+from .heap import is_ndarray, is_number, is_transparent
 from .paths import Flow, Signal
 from .unknowns import Unknown, read
 
@@ -263,6 +263,11 @@ class Indexer:
 
     def set(self, container: Any, key: Any, number: Any) -> None:
         if not (found := self._locate(container, key)):
+            if self.flow.is_conditional and not is_transparent(container):
+                refuse(
+                    f"a {type(container).__name__} is written to on some paths only",
+                    "Collect the numbers in a list, and make it from that afterwards.",
+                )
             self.heap.touch(container)[key] = number
             return
         table, place = found
