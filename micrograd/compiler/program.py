@@ -15,11 +15,11 @@ from ..core import graph, scope
 from ..derivatives import trees
 from ..engine import Value
 from ..tracing.capture import Traced, trace
-from ..tracing.errors import refuse
+from ..tracing.errors import TraceError, refuse
 from ..tracing.steps import has_memory
 from . import arguments
 from .codegen import entry
-from .runtime.looping import LoopingCall, LoopingMap
+from .runtime.looping import LoopingCall, LoopingMap, RowByRow
 from .runtime.mapping import Mapper
 from .runtime.single import Single
 
@@ -36,7 +36,13 @@ def compile(f: Callable[..., Any], *examples: Any) -> Program:
     """
     if not callable(f):
         raise TypeError(f"compile takes a function and then example arguments, not {f!r:.60}")
-    return _ready(trace(f, examples, can_roll=True), f)
+    traced = trace(f, examples, can_roll=True)
+    try:
+        return _ready(traced, f)
+    except TraceError:  # too much lies beside its loops, but a flat graph may be far larger
+        with suppress(TraceError):
+            return _ready(trace(f, examples), f)
+        raise
 
 
 class Program:
@@ -133,9 +139,8 @@ class _Code:
         inside = scope.active.get()
         result = inside.call(f, *args) if inside else scope.Scope().run(f, *args)
         if inside in scope.traces:
-            again = trace(
-                f, trees.as_arguments(self.form, [1.0] * trees.size(self.form)), can_roll=True
-            )
+            examples = trees.as_arguments(self.form, [1.0] * trees.size(self.form))
+            again = trace(f, examples, can_roll=self.has_loops)
             is_same = again.outline() == self.traced.outline()
         else:
             leaves = [
@@ -204,8 +209,10 @@ class _Code:
         if (shape, exact) not in self._mappers:
             outputs = arguments.widths(self.traced.result_form) + [1] * self.checked
             widths, by_row = zip(*shape, strict=True)
-            if self.has_loops:
-                code: Any = LoopingMap(self.traced, exact, widths, by_row, outputs)
+            if self.has_loops and self.single(exact=False).is_bulky:
+                code: Any = RowByRow(self.single(exact), by_row, outputs)
+            elif self.has_loops:
+                code = LoopingMap(self.traced, exact, widths, by_row, outputs)
             else:
                 ends = np.cumsum(widths).tolist()
                 nodes = [

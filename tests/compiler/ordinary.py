@@ -5,6 +5,7 @@ from collections import namedtuple
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from micrograd import math
 
@@ -244,6 +245,30 @@ def writes_through_operators(p):
     return grid.rows[0][0] * grid.rows[1][1]
 
 
+FRAME = pd.DataFrame(
+    {"rain": SERIES, "wet": np.greater(SERIES, 0), "day": range(150), "kind": list("ab") * 75},
+    index=pd.date_range("2020", periods=150),
+)
+
+
+def rows_of_a_frame(p):
+    level = 1.0
+    for row in FRAME.itertuples():
+        level = 0.9 * level + (p[0] * row.rain if row.wet else p[1] * (row.day % 7))
+    for rain, day in zip(FRAME.rain, FRAME.day, strict=True):
+        level = max(0.99 * level, p[0] * rain * day)
+    return level
+
+
+def rows_with_text_and_dates(p):
+    level = 1.0
+    for row in FRAME.itertuples():
+        level = 0.9 * level + (p[0] * row.rain if row.kind == "a" else p[1])
+    for row in FRAME.itertuples():
+        level = 0.9 * level + p[0] * row.Index.month
+    return level
+
+
 def power_by_squaring(p):
     n, base, result = int(5 + 2 * p[0]), p[1], 1.0
     while n:
@@ -274,5 +299,5 @@ PROGRAMS = [
     *(insertion_sort, trajectory, looks_back, series_until_small, best_so_far, histogram),
     *(with_numpy, with_a_zeroed_array, state_in_a_dict, nearest, nested_solvers, decorated),
     *(operators_of_an_object, power_by_squaring, sorted_numbers, bounded_recursion, counted_where),
-    writes_through_operators,
+    *(writes_through_operators, rows_of_a_frame, rows_with_text_and_dates),
 ]

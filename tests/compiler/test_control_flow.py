@@ -265,6 +265,29 @@ def test_the_memory_of_a_loop_has_a_limit(monkeypatch):
     assert program([3.0, 2.0, *[1.0] * 8])[0] == 1
 
 
+def test_map_of_a_bulky_program_goes_row_by_row_and_still_names_the_row(monkeypatch):
+    def f(pair, scale):
+        assert pair[1] > 0
+        return square_root(pair[0]) * scale, pair[1]
+
+    monkeypatch.setattr(looping.LoopingCall, "is_bulky", True)
+    program = compile(f, (1.0, 1.0), 1.0)
+    assert_allclose(program.map([(4, 1), (9, 5)], 2.0, shared=1), [[4, 6], [1, 5]])
+    with pytest.raises(AssertionError, match="Row 1"):
+        program.map([(4, 1), (9, -5)], 2.0, shared=1)
+
+
+def test_a_loop_with_too_much_beside_it_is_unrolled_after_all(monkeypatch):
+    def f(p):
+        path = [x := p[0]]
+        for _ in range(200):
+            path.append(x := x * p[1])
+        return np.mean(np.array(path) ** 2)
+
+    monkeypatch.setattr(looping, "MOST_CODE", 100)
+    agree(value_and_grad(f), [[1.0, 0.9], [2.0, 0.99]])
+
+
 def test_what_is_too_large_is_refused_at_once():
     def f(x):
         history = [x, x]

@@ -46,7 +46,7 @@ class Looping:
         self, traced: Traced, exact: bool, lanes: int, widths: Sequence[int], by_row: Sequence[bool]
     ) -> None:
         self.places = places = Places(traced, exact, lanes, widths, by_row)
-        if len(places.graph.order) > MOST_CODE:
+        if not exact and len(places.graph.order) > MOST_CODE:
             refuse(
                 f"beside its loops, the function has more than {MOST_CODE:,} ops",
                 "Write its repeated parts as for loops over lists of numbers, or give every loop a "
@@ -74,7 +74,7 @@ class Looping:
         except IndexError:
             return Workspace(self.places)
 
-    def _finish(self, space: Workspace, *more: int) -> None:
+    def _finish(self, space: Workspace, *more: int, row: int | None = None) -> None:
         """Run until done. No input is changed, so the program can start again on longer stacks."""
         while True:
             space.controls[LEFT] = FIRST_LOOK
@@ -92,7 +92,7 @@ class Looping:
         if status >= FAILED:
             report = space.memory[self.places.report :]
             failure, lane = self.checks[status - FAILED], int(report[:64].argmax())
-            row = min(int(space.controls[ROW]) + lane, more[-1] - 1) if more else None
+            row = min(int(space.controls[ROW]) + lane, more[-1] - 1) if more else row
             raise failure.filled(report[lane + 64 :: 64].tolist(), row)
 
 
@@ -112,17 +112,40 @@ class LoopingCall(Looping):
         interrupts.take_back(f, controls)
         f.give(status)
         self._build(0)
+        self.widths = widths
         first = self.places.at[self.places.results].address
         self.results = slice(first, first + self.places.results.size)
 
-    def __call__(self, parts: Sequence[Any]) -> Array:
+    @property
+    def is_bulky(self) -> bool:
+        """Whether LLVM would take many seconds to give this code a lane for each row."""
+        return len(self.places.graph.order) * self.places.directions > 5000
+
+    def __call__(self, parts: Sequence[Any], row: int | None = None) -> Array:
         space = self._workspace()
         for start, part in zip(self.places.starts, parts, strict=False):
             space.memory[start : start + len(part)] = part
-        self._finish(space)
+        self._finish(space, row=row)
         results = space.memory[self.results].copy()
         self.spare.append(space)
         return results
+
+
+class RowByRow:
+    """`map`, as one call after another."""
+
+    def __init__(self, single: LoopingCall, by_row: Sequence[bool], outputs: Sequence[int]) -> None:
+        self.single, self.by_row, self.outputs = single, by_row, outputs
+        self.gates_dropped = single.gates_dropped
+
+    def __call__(self, arrays: Sequence[Array], shared: Sequence[Any]) -> tuple[list[Array], bool]:
+        results = np.empty((len(arrays[0]), sum(self.outputs)))
+        cuts = np.cumsum(self.single.widths)[:-1]
+        for row in range(len(results)):
+            own, same = (array[row] for array in arrays), iter(shared)
+            numbers = np.concatenate([next(own if is_row else same) for is_row in self.by_row])
+            results[row] = self.single(np.split(numbers, cuts), row)
+        return np.split(results, np.cumsum(self.outputs)[:-1], 1), bool(np.isnan(results).any())
 
 
 class LoopingMap(Looping):

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 from ...core import graph, lists, special
+from ...core.reals import is_a
 from ...core.scope import current
 from ...derivatives import trees
 from ...engine import Value
@@ -344,6 +345,8 @@ class Indexer:
     def turns(self, items: Any) -> Turns | None:
         if isinstance(items, Stream):
             return items.turns
+        if is_a(items, "pandas", "Series"):
+            items = items.tolist()
         if isinstance(items, range):
             return Turns(len(items), lambda turn: stepped(items.start, items.step, turn))
         if type(items) in (list, tuple) or (is_ndarray(items) and items.ndim):

@@ -180,6 +180,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def _iterable(self, node: ast.expr) -> Any:
         name = getattr(getattr(node, "func", None), "id", None)
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "itertuples":
+            node.func, name = self.visit(node.func), "zip"
         if not (isinstance(node, ast.Call) and name in ("zip", "enumerate", "reversed")):
             return self.visit(node)
         keywords = [self.visit(keyword) for keyword in node.keywords]

@@ -11,7 +11,9 @@ from typing import Any
 
 from ... import math as our_math
 from ...core import graph, lists, special, switches
+from ...core.reals import is_a
 from ...core.source import user_line
+from ...derivatives import trees
 from ...engine import Value
 from ..conditions import either, negated, select
 from ..errors import TraceError, check_size, refuse
@@ -144,7 +146,9 @@ class StandIns:
         return Stream(Turns(count, bounded), refused)
 
     def iterable(self, f: Any, /, *args: Any, **options: Any) -> Any:
-        """`zip`, `enumerate` or `reversed` at the head of a loop."""
+        """`zip`, `enumerate`, `reversed` or a frame's `itertuples`, at the head of a loop."""
+        if is_a(getattr(f, "__self__", None), "pandas", "DataFrame"):
+            return self._rows(list(f(*args, **options)))
         if not any(f is g for g in (zip, enumerate, reversed)):
             return self.callee(f)(*args, **options)
         lists_, rest = (args, ()) if f is zip else (args[:1], args[1:])
@@ -173,6 +177,19 @@ class StandIns:
                 return Stream(None, unrolled)
             count = select(self.flow.truth(other < count), other, count)
         return Stream(Turns(count, lambda turn: tuple(item(turn) for _, item in parts)), unrolled)
+
+    def _rows(self, rows: list[Any]) -> Stream:
+        text = Unknown("a long loop reads a column that holds no numbers", "Convert it first.")
+        columns = list(zip(*rows, strict=True))
+        are_numbers = [all(map(is_number, column)) for column in columns]
+
+        def row(turn: Any) -> Any:
+            pairs = zip(columns, are_numbers, strict=True)
+            return trees.like(
+                rows[0], [self.indexer.get(c, turn) if ok else text for c, ok in pairs]
+            )
+
+        return Stream(Turns(len(rows), row), lambda: rows)
 
     def _counting_down(self, count: Any, turn: Any) -> Any:
         index = count - 1 - turn
