@@ -152,7 +152,6 @@ def test_pandas_gives_the_plain_value_or_an_error_wherever_the_gaps_are(f, alway
     [
         lambda x: np.nan_to_num(np.array([x, x * np.nan])).sum(),
         lambda x: pd.DataFrame([x, x * np.nan]).to_numpy().argmax() * x,
-        lambda x: np.sort(np.array([x * np.nan, x, 2 * x]))[0],
         lambda x: np.argmax(np.array([x, x * np.nan])) * x,
     ],
 )
@@ -161,6 +160,11 @@ def test_a_nan_that_no_protocol_shows_us_is_refused_with_the_line(f):
         grad(f)(2.0)
     with pytest.raises(TraceError, match=r"test_same_value.py, line"):
         compile(f, 2.0)
+
+
+def test_sorting_a_nan_is_right_or_refused():  # which, depends on the version of NumPy
+    f = value_and_grad(lambda x: np.sort(np.array([x * np.nan, x, 2 * x]))[0])
+    assert or_refused(f, 2.0) in [(2.0, 1.0), None]
 
 
 def test_a_nan_that_plain_numbers_give_too_is_a_result():

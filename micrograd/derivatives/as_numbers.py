@@ -111,8 +111,10 @@ def difference_on_numbers(
 
 def explain(error: Exception) -> None:
     """Give the line and the fix, if pandas failed for want of floats."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    is_pandas = str(frame.f_globals.get("__name__")).startswith("pandas.")
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    homes = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames]
+    is_pandas = [home for home in homes if home != "micrograd"][-1:] == ["pandas"]
+    is_pandas = is_pandas and not str(error).startswith("Cannot compile")
     if is_pandas and any(word in str(error) for word in ("Value(", "numeric", "object")):
         raise TypeError(
             f"pandas needs floats here, but holds Values ({error!s:.100}).\n  {last_line(error)}\n"

@@ -269,6 +269,15 @@ def rows_with_text_and_dates(p):
     return level
 
 
+def writes_and_then_swaps(p):
+    first, second = [p[0], 1.0], [p[1], 2.0]
+    left, right = np.array(first, dtype=object), np.array(second, dtype=object)
+    if p[0] > 0:
+        first[0] = left[0] = p[0] * p[1]
+        first, second, left, right = second, first, right, left
+    return first[0] + 2 * second[0] + 3 * left[0] + 5 * right[0]
+
+
 def power_by_squaring(p):
     n, base, result = int(5 + 2 * p[0]), p[1], 1.0
     while n:
@@ -300,4 +309,5 @@ PROGRAMS = [
     *(with_numpy, with_a_zeroed_array, state_in_a_dict, nearest, nested_solvers, decorated),
     *(operators_of_an_object, power_by_squaring, sorted_numbers, bounded_recursion, counted_where),
     *(writes_through_operators, rows_of_a_frame, rows_with_text_and_dates),
+    writes_and_then_swaps,
 ]

@@ -104,7 +104,18 @@ class Writer:
                 2,
                 *("n += 1", "P *= E", "a, b = b, a", "short, other = other, short", "box.push(E)"),
                 *("short = [E, short[0], E]", "other = list(short)", "other = short"),
-                *("box = Box(E)", "long = [0.5 * (u + E) for u in long]", "assert a < 0.83"),
+                *(
+                    "box = Box(E)",
+                    "box.past = [E, box.past[0]]",
+                    'table = {"p": E, "q": table["p"]}',
+                ),
+                *(
+                    "short[1] = E",
+                    "other[1] = E",
+                    "box.past[0] = E",
+                    "long = [0.5 * (u + E) for u in long]",
+                    "assert a < 0.83",
+                ),
             )
         if kind == "jump":
             jumps = ["return E", *["break", "continue"] * 2 * bool(self.counters)]

@@ -111,6 +111,8 @@ def emit_rows(
             return (first + lane).at_most(stop - 1)  # spare lanes repeat the last row
 
         rows.each_vector(f, lanes, row_of, load)
+        for array, width, _ in arrays[:inputs]:
+            rows.prefetch(array + (first + lanes) * width, lanes * width)
         play(f, first)
         rows.each_vector(f, lanes, row_of, store)
     return found[0].cast("zext", "i64")

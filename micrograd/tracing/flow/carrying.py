@@ -125,6 +125,8 @@ class Carried:
             self.recorder.fill(slot.array, numbers)
         elif slot.nodes and (step := _increment(numbers[0], slot.nodes[0])):
             self.recorder.increase(slot.array, step[0], mask=step[1])
+        elif slot.nodes and (change := _under_a_mask(numbers[0], slot.nodes[0])):
+            self.recorder.store(slot.array, change[0], mask=change[1])
         else:
             self.recorder.store(slot.array, numbers[0])
 
@@ -204,6 +206,16 @@ class Carried:
         return self.is_steady and (was_steady or not found)
 
 
+def _under_a_mask(new: Any, old: Value) -> tuple[Any, Any] | None:
+    """What replaced `old`, and where. A turn in which that is nowhere need not work it out."""
+    if not isinstance(new, Value) or graph.operation(new) is not ops.select:
+        return None
+    truth, a, b = graph.inputs(new)
+    if not truth._is_condition or (a is old) == (b is old):
+        return None
+    return (a, truth) if b is old else (b, negated(truth))
+
+
 def _increment(new: Any, old: Value) -> tuple[Any, Any] | None:
     """What was added to `old`, and under what mask. A sum that is known as one can be reordered."""
     op, inputs = (graph.operation(new), graph.inputs(new)) if isinstance(new, Value) else (None, ())
@@ -211,8 +223,6 @@ def _increment(new: Any, old: Value) -> tuple[Any, Any] | None:
         return inputs[inputs[0] is old], True
     if op is ops.subtract and inputs[0] is old:
         return -inputs[1], True
-    if op is ops.select and inputs[0]._is_condition:
-        truth, a, b = inputs
-        if step := (b is old and _increment(a, old)) or (a is old and _increment(b, old)):
-            return step[0], both(truth if b is old else negated(truth), step[1])
+    if (change := _under_a_mask(new, old)) and (step := _increment(change[0], old)):
+        return step[0], both(change[1], step[1])
     return None

@@ -39,6 +39,7 @@ class Joiner:
     ) -> None:
         self.heap, self.settle, self.leaf = heap, settle, leaf
         self.depth = 0
+        self.earlier: dict[int, tuple[Any, Any]] = {}  # what objects held on the first path
 
     def contents(self, holder: Any, a: Any, b: Any, line: SourceLine | None) -> Any:
         """Join what one object holds on two paths."""
@@ -76,7 +77,7 @@ class Joiner:
         return a if b is UNBOUND else b
 
     def _containers(self, a: Any, b: Any) -> Any:
-        ours, theirs = self.parts(a), self.parts(b)
+        ours, theirs = self._parts_on_the_first_path(a), self.parts(b)
         is_alike = type(a) is type(b) or (is_ndarray(a) and is_ndarray(b))
         if not (is_alike and ours and theirs and ours[0] == theirs[0] and self.depth < 10):
             return self.unknown(a, b)
@@ -85,6 +86,19 @@ class Joiner:
             return self.rebuilt(a, self.items(ours[1], theirs[1]), b)
         finally:
             self.depth -= 1
+
+    def _parts_on_the_first_path(self, x: Any) -> tuple[Any, list[Any]] | None:
+        holder = x
+        while is_ndarray(holder) and is_ndarray(holder.base):
+            holder = holder.base
+        if id(holder) not in self.earlier:
+            return self.parts(x)
+        now = content(holder)
+        try:
+            overwrite(holder, self.earlier[id(holder)][1])
+            return self.parts(x)
+        finally:
+            overwrite(holder, now)
 
     def unknown(self, a: Any, b: Any) -> Unknown:
         if Unknown in (type(a), type(b)):

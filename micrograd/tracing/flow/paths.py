@@ -159,6 +159,7 @@ class Flow:
         assert jump.state
         self.heap.forget(jump.state)
         joiner = Joiner(self.heap, self.settle, lambda a, b: select(truth, a, b))
+        joiner.earlier = jump.state.saved
         changes = [
             (
                 holder,
