@@ -68,8 +68,8 @@ class Differentiating(Scope):
         )
 
 
-def has_nan(leaves: Sequence[Any]) -> bool:
-    return any(map(math.isnan, _numbers(leaves)))
+def has_nonfinite(leaves: Sequence[Any]) -> bool:
+    return not all(map(math.isfinite, _numbers(leaves)))
 
 
 def _numbers(leaves: Sequence[Any]) -> list[float]:
@@ -105,7 +105,8 @@ def difference_on_numbers(
         return None
     return (
         f"the function gives {pairs[0][0]:.6g} on plain numbers but {pairs[0][1]:.6g} on Values, "
-        f"because NumPy or pandas treats a nan or a column otherwise among floats. {_USE_ARRAYS}"
+        "because NumPy or pandas treats a nan or a column otherwise among floats, or because an "
+        f"except clause catches what only floats raise (test for that with if). {_USE_ARRAYS}"
     )
 
 
@@ -130,5 +131,7 @@ def check_nan(
     leaves: Sequence[Any],
 ) -> None:
     line = inside.gaps_at
-    if (line or has_nan(leaves)) and (problem := difference_on_numbers(f, args, kwargs, leaves)):
+    if (line or has_nonfinite(leaves)) and (
+        problem := difference_on_numbers(f, args, kwargs, leaves)
+    ):
         raise ValueError(f"Cannot differentiate: {problem}.\n  {line or first_line(f) or ''}")

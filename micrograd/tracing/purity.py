@@ -14,7 +14,7 @@ from ..core import graph
 from ..core.clock import now
 from ..core.source import first_line
 from ..derivatives import trees
-from ..derivatives.as_numbers import difference_on_numbers, has_nan
+from ..derivatives.as_numbers import difference_on_numbers, has_nonfinite
 from .errors import refuse
 from .steps import Step, constants_of, has_memory, nodes_of
 
@@ -40,7 +40,8 @@ def run_twice(f: Callable[..., tuple[Any, list[Step]]], args: Sequence[Any], sou
         what = "two runs differ, as with random numbers, a counter or the time"
     else:
         leaves = [] if has_memory(steps) else trees.flatten(result, "")[0]  # or they are not known
-        if has_nan(leaves) and (problem := difference_on_numbers(source, unspoilt, {}, leaves)):
+        problem = has_nonfinite(leaves) and difference_on_numbers(source, unspoilt, {}, leaves)
+        if problem:
             refuse(problem, "", first_line(source))
         return result
     refuse(f"the function is not pure: {what}", _FIX, first_line(source))

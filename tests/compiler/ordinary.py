@@ -278,6 +278,31 @@ def writes_and_then_swaps(p):
     return first[0] + 2 * second[0] + 3 * left[0] + 5 * right[0]
 
 
+def text_and_types(p):
+    by_name = {f"k{i}": p[0] * i for i in range(130)}
+    total = 0.0
+    for i in range(130):
+        total += by_name[f"k{i}"]
+    for i in range(130):
+        total += p[1] * len(str(i))
+    for v in [1, 2.5] * 70:
+        total += p[0] if type(v) is int else p[1]
+    return total
+
+
+def changes_a_global(p):
+    def put(x):
+        global SCALE
+        SCALE = x
+
+    put(1.0)
+    if p[0] > 0:
+        put(2.0)
+    result = p[1] * SCALE
+    put(1.0)
+    return result
+
+
 def power_by_squaring(p):
     n, base, result = int(5 + 2 * p[0]), p[1], 1.0
     while n:
@@ -309,5 +334,5 @@ PROGRAMS = [
     *(with_numpy, with_a_zeroed_array, state_in_a_dict, nearest, nested_solvers, decorated),
     *(operators_of_an_object, power_by_squaring, sorted_numbers, bounded_recursion, counted_where),
     *(writes_through_operators, rows_of_a_frame, rows_with_text_and_dates),
-    writes_and_then_swaps,
+    *(writes_and_then_swaps, text_and_types, changes_a_global),
 ]

@@ -1,5 +1,6 @@
 """Ordinary Python compiles as it stands: branches, loops, early exits, lists and objects."""
 
+import array
 import functools
 import importlib
 import linecache
@@ -196,6 +197,13 @@ def writes_to_a_series(x):
     return series[0]
 
 
+def reverses_a_buffer(x):
+    numbers = array.array("d", [1, 2])
+    if x > 0:
+        numbers.reverse()
+    return numbers[0]
+
+
 def stores(x, log=[]):  # noqa: B006
     log[:] = [x]
     return x
@@ -211,6 +219,7 @@ def stores(x, log=[]):  # noqa: B006
         catches,
         masks,
         writes_to_a_series,
+        reverses_a_buffer,
         stores,
     ],
 )
@@ -243,6 +252,21 @@ def test_whole_numbers_raise_what_python_raises(whole, x):
             return type(error)
 
     assert outcome(compile(f, 1.0)) == outcome(f)
+
+
+@pytest.mark.parametrize("risky", [math.log, lambda x: 1 / (x + 1)])
+def test_an_error_that_only_floats_would_raise_is_not_lost_on_an_except(risky):
+    def f(x):
+        try:
+            return risky(x)
+        except (ValueError, ZeroDivisionError):
+            return 0.0
+
+    program = compile(f, 2.0)
+    assert program(1.0) == f(1.0)
+    for attempt in (program, grad(f)):
+        with pytest.raises((TraceError, ValueError), match=r"(?s)except.*control_flow.py, line"):
+            attempt(-1.0)
 
 
 def test_map_does_not_drop_a_gradient():

@@ -9,7 +9,7 @@ import itertools
 import random
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -18,7 +18,7 @@ from ...core.reals import is_a
 from ...core.source import is_users
 from ...engine import Value
 from ..errors import refuse
-from .heap import can_change, content, is_ndarray, is_plain_class
+from .heap import can_change, content, is_ndarray, is_plain_class, is_transparent
 from .loops import Loops
 from .plan import Restart
 from .source import rewritten
@@ -107,6 +107,9 @@ class Calls:
             if is_generator(thing):
                 self._note_a_draw(thing, name == "seed" and any(x is not None for x in given))
         if not isinstance(owner, type(sys)) and name not in _READING_METHODS:
+            is_opaque = isinstance(owner, MutableSequence) and not is_transparent(owner)
+            if is_opaque and self.flow.is_conditional:
+                refuse(f"a {type(owner).__name__} may change on some paths only", "Use a list.")
             self.heap.touch(owner)
         if f in (next,) or isinstance(owner, Iterator):
             self.indexer.consume(owner if isinstance(owner, Iterator) else args[0])

@@ -11,6 +11,7 @@ from typing import Any
 
 from ... import ops
 from ...core import scope
+from ...core.clock import now
 from ...engine import Value
 from ..conditions import either as _either
 from ..conditions import negated
@@ -76,7 +77,9 @@ def each(site: Any, items: Any, give: Callable[[Any], Any]) -> Any:
 
 
 def leave(kind: str, value: Any = None) -> None:
-    _calls().flow.leave(kind, value)
+    flow = _calls().flow
+    flow.check_what_a_try_leaves(value)
+    flow.leave(kind, value)
 
 
 def raising(error: Any) -> Any:
@@ -86,12 +89,13 @@ def raising(error: Any) -> Any:
 
 
 def trying(caught: Block, body: Block) -> None:
-    handlers = _calls().flow.handlers
-    handlers.append(caught)
+    flow = _calls().flow
+    flow.handlers.append((caught, now()))
     try:
         body()
+        flow.check_what_a_try_leaves()
     finally:
-        handlers.pop()
+        flow.handlers.pop()
 
 
 def bound(x: Any) -> Any:

@@ -6,12 +6,14 @@ mask at its target, and ends its path. At the target, `where` joins all that arr
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CellType
 from typing import Any, NamedTuple, NoReturn
 
+from ...core import graph
 from ...core.source import SourceLine, last_line, user_line
 from ...engine import Value
 from ..conditions import both, either, negated, select
@@ -68,9 +70,10 @@ class Flow:
         self.mask: Any = True
         self.targets: list[Target] = []
         self.frames = [Frame([], [])]
-        self.handlers: list[Callable[[], Any]] = []  # the errors that each open `try` catches
+        self.handlers: list[tuple[Any, float]] = []  # what each open `try` catches, and since when
         self.raised: Any = None  # by the latest `raise`
         self.shown: list[tuple[Value, str]] = []  # numbers that were formatted as text
+        self.in_messages: set[int] = set()  # those of them that only an error shows
         self.has_split = False
 
     @property
@@ -197,21 +200,39 @@ class Flow:
                 f"{what} that depends on the inputs fails with {problem}",
                 "Every path is traced, taken or not. Write a recursion as a loop.",
             ) from error
-        self.check(True, error.with_traceback(None), line)
+        self.check(True, error.with_traceback(None), line, is_meant=error is self.raised)
 
-    def check(self, is_bad: Any, error: Exception, line: SourceLine | None = None) -> None:
+    def check(
+        self, is_bad: Any, error: Exception, line: SourceLine | None = None, is_meant: bool = True
+    ) -> None:
         """Have the program raise `error` wherever this path is taken and `is_bad` holds."""
+        failure = Failure.of(error, line or user_line(), self.shown)
+        self.in_messages.update(failure.shown if is_meant else ())
         if (is_bad := both(self.mask, is_bad)) is False:
             return
-        if any(_catches(kinds(), error) for kinds in self.handlers):
+        if any(_catches(kinds(), error) for kinds, _ in self.handlers):
             refuse(
                 f"an except clause would catch a {type(error).__name__} that depends on the inputs",
                 "Test for that case with if.",
                 line,
             )
-        failure = Failure.of(error, line or user_line(), self.shown)
         numbers = [self.shown[i][0] for i in failure.shown]
         self.recorder.add(Step("check", None, [is_bad, *numbers], error=failure))
+
+    def check_what_a_try_leaves(self, result: Any = None) -> None:
+        """Where floats raise an error that `except` would catch, Values give nan or inf."""
+        errors = ValueError(), ZeroDivisionError(), OverflowError()
+        starts = [t for kinds, t in self.handlers if any(_catches(kinds(), e) for e in errors)]
+        if not starts:
+            return
+        things = [result, *[self.heap.content(cell)[0] for cell in self.frames[-1].cells]]
+        things += [x for thing in things if isinstance(thing, (list, tuple)) for x in thing]
+        new = [x for x in things if self.is_unknown(x) and graph.birth(x) > starts[0]]
+        what = "this try gives nan or inf, where floats may raise an error for its except to catch"
+        error = TraceError.at(user_line(), what, "Test for that case with if.")
+        self.check(
+            functools.reduce(either, [negated(abs(x) < math.inf) for x in new], False), error
+        )
 
     def placeholder(self, node: Value, spec: str) -> str:
         """Text for a number that is not known yet. An error's message has it filled in later."""

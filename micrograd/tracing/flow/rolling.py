@@ -82,7 +82,7 @@ class Rolled:
         self.carried.prepare()
         self.indexer.hold(self)
         loop, most, began = Step("loop"), (recorder.bounds(turns.count) or (0, math.inf))[1], now()
-        writes, self.can_finish = heap.writes_to_aliases, False
+        writes, texts, self.can_finish = heap.writes_to_aliases, len(flow.shown), False
         with recorder.inside(loop.body):
             loop.results = [recorder.source((0, most - 1))]
             flow.mask, self.goes_on.cell_contents = True, True
@@ -118,6 +118,8 @@ class Rolled:
             if not (self.carried.close(changed, self.start) and is_whole):
                 return None
         if self.is_optional:
+            if not flow.in_messages.issuperset(range(texts, len(flow.shown))):
+                refuse("a long loop makes text of a number", "Do that outside it.", self.site.place)
             self._unroll_a_network(loop, began)
         return loop
 

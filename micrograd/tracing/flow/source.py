@@ -142,4 +142,4 @@ def _with_hooks(code: CodeType, hooks: Any) -> CodeType:
     """The hooks go in as a constant, so that the user's globals and closure stay as they are."""
     constants = [_with_hooks(c, hooks) if isinstance(c, CodeType) else c for c in code.co_consts]
     constants = [hooks if type(c) is str and c == HOOKS else c for c in constants]
-    return code.replace(co_consts=(*constants, hooks))
+    return code.replace(co_consts=tuple(constants))

@@ -46,6 +46,7 @@ class StandIns:
             bool: lambda x=False: self.flow.truth(x),
             float: self._float,
             isinstance: self._isinstance,
+            type: self._type,
             sorted: self._sorted,
             setattr: lambda thing, *rest: setattr(self.heap.touch(thing), *rest),
             Value: self._value,
@@ -73,6 +74,12 @@ class StandIns:
         if rest or options.keys() - {"label"}:
             refuse("this node has a hand-written _backward", "Declare it with micrograd.primitive.")
         return data.detach()
+
+    def _type(self, *args: Any, **options: Any) -> Any:
+        args = tuple(map(read, args))
+        if self.flow.has_split and self._is_one_unknown(args):
+            refuse("this asks for the type of a number that is not known yet", "Use numbers.Real.")
+        return type(*args, **options)
 
     def _isinstance(self, x: Any, kinds: Any) -> bool:
         x = read(x)
