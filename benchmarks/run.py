@@ -69,7 +69,7 @@ ROWS = {
     "fit_64_64_10": Row("`fit` step: 64-64-10, batch 32", "fit", [JAX, TORCH], 2),
     "fit_784_128_10": Row("`fit` step: 784-128-10, batch 64", "fit", [JAX, TORCH], 1),
     "ode": Row("Gradient through 10,000 Euler steps", "ode", [JAX, CASADI], 2),
-    "ode_build": Row("Building that gradient", "ode", [CASADI], 1),
+    "ode_build": Row("Building that gradient", "ode", [CASADI], 20),
     "curve": Row("Jacobian over 100,000 points", "curve", [JAX, TORCH, CASADI], 2),
     "transformer_1": Row("Transformer step, batch 1", "transformer", [JAX], 2),
     "transformer_32": Row("Transformer step, batch 32", "transformer", [JAX], 2),

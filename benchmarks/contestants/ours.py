@@ -59,7 +59,12 @@ def fit(row):
 
 
 def ode(row):
+    from micrograd.compiler.runtime import native
+    from micrograd.tracing.flow import source
+
     def build():
+        native._build.cache_clear()  # or only the first turn would run LLVM and read the source
+        source._rewritten_code.cache_clear()
         return micrograd.compile(value_and_grad(w.ode), w.ODE_POINT)
 
     program = build()

@@ -50,12 +50,12 @@ def constant(number: Any, op: Op | None = None) -> Value:
     leaf = _blank(Value)
     if type(number) is int and -1000 < number < 1000:  # the usual ones, quickly
         number = float(number)
-    elif type(number) is not float:
+    elif type(number) is not float or number != number:
         if (inside := active.get()) and is_a(number, "numpy", "generic"):
             inside.note_numpy([leaf])
         number = real(number, f"An input of {op.name}" if op else "A constant")
-    if number != number and (inside := active.get()):
-        inside.note_gaps()
+        if inside and number != number:
+            inside.note_gaps()
     leaf._number, leaf._gradient = number, 0.0
     leaf._operation, leaf._born = None, ALWAYS
     return leaf
