@@ -346,7 +346,7 @@ def test_bad_arguments():
 
 def test_what_one_trace_cannot_stand_for_is_refused():
     stale = Value(2.0) * 3
-    gamma = primitive(lambda x: math.gamma(x + 1), lambda x, out: (out,), name="gamma")
+    gamma = primitive(lambda x: math.gamma(float(x) + 1), lambda x, out: (out,), name="gamma")
     for f, message in [
         (lambda w, x: next(y for y in (x, -x) if y >= 0), "branches here"),
         (lambda w, x: x * random.random(), "random numbers"),
