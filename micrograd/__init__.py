@@ -5,6 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 from .core.corners import atan, atan2, hypot
 from .core.lists import dot, logsumexp, take, total
+from .core.special import (
+    acosh,
+    asinh,
+    atanh,
+    cbrt,
+    digamma,
+    erfc,
+    gamma,
+    lgamma,
+    log2,
+    log10,
+    log_ndtr,
+    ndtr,
+    sinc,
+)
 from .derivatives.transforms import grad, hessian, hvp, jacobian, jvp, plain, value_and_grad
 from .engine import Value
 from .ops import (
@@ -34,11 +49,12 @@ __version__ = "0.3.0"
 
 # `compile` is left out, so that `from micrograd import *` does not hide the builtin.
 __all__ = [
-    "TraceError", "Value", "acos", "asin", "atan", "atan2", "cos", "cosh", "dot", "draw", "erf",
-    "exp", "explain", "explore", "expm1", "find_nonfinite", "grad", "hessian", "hvp", "hypot",
-    "jacobian", "jvp", "log", "log1p", "logsumexp", "maximum", "minimum", "plain", "primitive",
-    "relu", "sigmoid", "sin", "sinh", "softplus", "sqrt", "take", "tan", "tanh", "total",
-    "value_and_grad", "where",
+    "TraceError", "Value", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt",
+    "cos", "cosh", "digamma", "dot", "draw", "erf", "erfc", "exp", "explain", "explore", "expm1",
+    "find_nonfinite", "gamma", "grad", "hessian", "hvp", "hypot", "jacobian", "jvp", "lgamma",
+    "log", "log1p", "log2", "log10", "log_ndtr", "logsumexp", "maximum", "minimum", "ndtr", "plain",
+    "primitive", "relu", "sigmoid", "sin", "sinc", "sinh", "softplus", "sqrt", "take", "tan",
+    "tanh", "total", "value_and_grad", "where",
 ]  # fmt: skip
 
 # These load on first use, so that `import micrograd` needs only the standard library.

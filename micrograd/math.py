@@ -2,8 +2,8 @@
 
 On plain numbers each function is the standard one, with its results and its exceptions. If a Value
 is among the arguments, the formula in the table below records it instead, and gives `inf` or `nan`
-where the standard one would raise. `fma` and `sumprod` then round as `*` and `+` do, and `fsum` as
-if floats had twice their digits.
+where the standard one would raise. `fma` and `sumprod` then round as `*` and `+` do. `fsum` is
+exact, except in compiled code, where it adds as if floats had twice their digits.
 """
 
 from __future__ import annotations
@@ -79,16 +79,6 @@ def _log(x: Any, base: Any = None, /) -> Any:
     return ops.log(x) if base is None else ops.log(x) / ops.log(base)
 
 
-def _fsum(xs: list[Any]) -> Any:
-    """Each addition's rounding error is found exactly, and added back as a constant."""
-    total, lost = 0.0, 0.0
-    for x in xs:
-        before, total = total, total + x
-        added = total - before
-        lost = lost + ((before - (total - added)) + (x - added))
-    return total + ops.where(_isfinite(lost), detached(lost), 0.0)
-
-
 # These detach x so that they give Python's booleans, even for a number that came from NumPy.
 
 
@@ -130,7 +120,7 @@ _ON_VALUES: dict[str, Callable[..., Any]] = {
     "fabs": abs,
     "fma": lambda x, y, z: x * y + z,
     "fmod": _fmod,
-    "fsum": _fsum,
+    "fsum": lambda xs: special.fsum(*xs),
     "hypot": _hypot,
     "isclose": _isclose,
     "isfinite": _isfinite,

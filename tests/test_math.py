@@ -322,7 +322,8 @@ def test_digamma_at_its_poles():
 
 @pytest.mark.parametrize("order", [1, 2, 5, 12])
 def test_polygamma_of_any_order(order):
-    op, points = special.polygamma(order), list(zip([1e-9, 0.3, 7.0, 40.0, 1e9, -0.5, -20.8]))
+    op = special.derivative(special.digamma, special._polygamma, order)
+    points = list(zip([1e-9, 0.3, 7.0, 40.0, 1e9, -0.5, -20.8]))
     assert pickle.loads(pickle.dumps(op)) is copy.deepcopy(op) is op
     with mp.workdps(40):
         wanted = [[mp.psi(order, x)] for (x,) in points]
@@ -387,7 +388,7 @@ def test_compiled_divmod_and_round_keep_every_bit():
 
 @pytest.mark.parametrize(
     "name", ["floor", "nearest", "floor_divide", "modulo", "log2", "log10", "asinh", "acosh",
-             "atanh", "cbrt", "erfc", "gamma", "lgamma", "digamma"],
+             "atanh", "cbrt", "erfc", "gamma", "lgamma", "digamma", "ndtr", "log_ndtr", "sinc"],
 )  # fmt: skip
 def test_the_export_to_pytorch_at_the_corners(name):
     torch = pytest.importorskip("torch")

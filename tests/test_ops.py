@@ -21,6 +21,23 @@ def sigmoid(x):
     return 1 / (1 + mp.exp(-x))
 
 
+def ndtr(x):
+    return mp.ncdf(max(-1e9, min(x, 1e9)))
+
+
+def mills_ratio(t):
+    """ndtr(-t) over the density. Far out, where mpmath overflows, a short series is exact."""
+    if t < 1e7:
+        return ndtr(-t) / mp.npdf(t)
+    return mp.fsum((-1) ** k * mp.fac2(2 * k - 1) / t ** (2 * k + 1) for k in range(9))
+
+
+def log_ndtr(x):
+    if x > 0:
+        return mp.log1p(-ndtr(-x))
+    return mp.log(mills_ratio(-x) / mp.sqrt(2 * mp.pi)) - x * x / 2
+
+
 # The textbook formula of each op. mpmath has digits and range to spare, so these need no care.
 FORMULAS = {
     **{name: getattr(mp, name) for name in [
@@ -29,6 +46,11 @@ FORMULAS = {
         "digamma",
     ]},
     "erfc": lambda x: mp.erfc(max(-1e9, min(x, 1e9))),  # further out, mpmath overflows
+    "ndtr": ndtr,
+    "log_ndtr": log_ndtr,
+    "log_ndtr_slope": lambda x: 1 / mills_ratio(-x) if x < 0 else mp.npdf(min(x, 1e9)) / ndtr(x),
+    "sinc": mp.sincpi,
+    "fsum": lambda *xs: mp.fsum(xs),
     "log2": lambda x: mp.log(x, 2),
     "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
     "lgamma": lambda x: mp.loggamma(x).real,
@@ -89,8 +111,16 @@ def points(name):
     if name == "acosh":
         return [(x,) for x in (1 + 2**-52, 1.001, *SIZES)]
     if name in GAMMAS:  # by the roots and the poles, and where one formula hands over to another
-        near = [n + gap for n in (1, 2, 8, -1, -6) for gap in (-0.021, -0.019, 1e-11, 0.019, 0.021)]
-        return [(x,) for x in (*WIDE, *near, 2.0, 8.0, 171.5, -0.5, -100.5, -169.3, -1e9 - 0.5)]
+        places = (1, 2, 8, -1, -6, 1.4616321449683622)
+        near = [n + gap for n in places for gap in (-0.021, -0.019, 0, 1e-11, 0.019, 0.021)]
+        return [(x,) for x in (*WIDE, *near, 171.5, -0.5, -100.5, -169.3, -1e9 - 0.5)]
+    if "ndtr" in name:
+        joins = [-x + gap for x in (2, 30) for gap in (-1e-9, 0, 1e-9)]
+        subnormal = [-38.4, 38.4] if name != "log_ndtr_slope" else []  # its third is a fourth
+        return [(x,) for x in (*WIDE, *joins, *subnormal, -9.0, -37.4, 37.4)]
+    if name == "sinc":
+        joins = [n / 8 + gap for n in range(4, 9) for gap in (-1e-9, 0)]
+        return [(x,) for x in (*WIDE, *joins, 3 - 1e-13, 1e9 + 0.3, 1e15 + 0.5, 2.0**52 + 1)]
     if name == "dot":
         return list(itertools.product(FEW[::3], repeat=3))
     if name == "logsumexp":
@@ -123,6 +153,7 @@ def exact_derivatives(name, point):
     sizes = [mp.mag(x) if x else 4 * min(smallest, 0) - 1200 for x in point]
     fineness = 120 + (max(0, sizes[-1]) if "power" in name else 0)  # a high power bends sharply
     fineness += abs(sizes[0] - sizes[-1]) if name == "modulo" else 0  # so that no step spans a jump
+    fineness += 2 * max(0, sizes[0]) if name == "sinc" else 0  # its bend at a root is tiny
     steps = [mp.ldexp(1, min(size, 0) - fineness) for size in sizes]
     bits = 1200 + 4 * (fineness - min(0, *sizes)) + 2 * max(0, *sizes)
     if name in GAMMAS:  # they are slow with so many, and their poles at 0 cancel nothing
@@ -162,7 +193,7 @@ def moving_inputs(name, point):
 
 def cancellation(name, point, exact, wrt):
     """How far a derivative that is a cancelling sum moves when an input moves by a few ulps."""
-    if len(wrt) < 2 or name not in ("atan2", "direction", "hypot", "logsumexp"):
+    if len(wrt) < 2 or name not in ("atan2", "direction", "hypot", "logsumexp", "ndtr"):
         return 0
     scales = [max(abs(x), name == "logsumexp") for x in point]  # an ulp of exp(x), there
     return 1e-15 * sum(abs(exact((*wrt, i))) * scale for i, scale in enumerate(scales))

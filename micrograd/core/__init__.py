@@ -11,6 +11,7 @@ These build on the table in ops.py:
 
 corners.py     powers, angles and logsumexp, whose slopes need care
 special.py     rounding, remainders, the gamma function and other rarer ops
+series.py      the series behind those, which the compiler shares
 switches.py    comparisons, look-ups, and the chain rule with gates that open at run time
 lists.py       dot, total, logsumexp and take
 operators.py   the operators and methods of a Value

@@ -140,6 +140,11 @@ class NumberLike(Node, Handmade, Copyable):
     asin, acos, atan = _unary(ops.asin), _unary(ops.acos), _unary(corners.atan)
     sinh, cosh, tanh = _unary(ops.sinh), _unary(ops.cosh), _unary(ops.tanh)
     erf, softplus, relu = _unary(ops.erf), _unary(ops.softplus), _unary(ops.relu)
+    log2, log10, cbrt = _unary(special.log2), _unary(special.log10), _unary(special.cbrt)
+    asinh, acosh, atanh = _unary(special.asinh), _unary(special.acosh), _unary(special.atanh)
+    erfc, ndtr, log_ndtr = _unary(special.erfc), _unary(special.ndtr), _unary(special.log_ndtr)
+    gamma, lgamma, digamma = _unary(special.gamma), _unary(special.lgamma), _unary(special.digamma)
+    sinc = _unary(special.sinc)
 
     # Arrays of every kind leave their arithmetic with a Value to arrays.py.
     __array_priority__, __pandas_priority__ = 1000, 5000
@@ -153,8 +158,8 @@ class NumberLike(Node, Handmade, Copyable):
 
     # On an array of objects, `np.arctan` calls each item's `arctan`, and so on.
     arcsin, arccos, arctan = asin, acos, atan
+    arcsinh, arccosh, arctanh = asinh, acosh, atanh
     arctan2, hypot = _binary(corners.atan2), _binary(corners.hypot)
-    log2, log10 = _unary(special.log2), _unary(special.log10)
     fabs, conjugate, real, imag = __abs__, __pos__, property(__pos__), 0.0
 
     def detach(self: Any) -> Value:

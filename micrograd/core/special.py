@@ -1,4 +1,4 @@
-"""The rest of the standard `math` as ops: roundings, remainders, inverse hyperbolics and gammas."""
+"""The rarer ops: roundings, remainders, and the special functions. series.py has their series."""
 
 # Rules may name ops that come later in the table.
 # mypy: disable-error-code="has-type"
@@ -7,121 +7,122 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import inf, nan, pi
 from typing import Any
 
-from ..ops import PARTIAL, bell, divide, log, one_minus_square, sin, sqrt, where
+from ..ops import PARTIAL, bell, divide, log, log1p, one_minus_square, sin, sqrt, where
+from . import floats, series
 from .corners import fixed_power, hypot
 from .op import Op, Trait, define, define_flat
 
-# The Bernoulli numbers B2, B4, ..., from which Stirling's series and its derivatives are made.
-BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
-# Euler's constant, then Riemann's zeta at 2, 3, ...
-_ZETA = (
-    0.5772156649015329, 1.6449340668482264, 1.2020569031595942, 1.0823232337111381,
-    1.03692775514337, 1.0173430619844492, 1.008349277381923, 1.0040773561979444,
-    1.0020083928260821,
-)  # fmt: skip
-NEAR_A_ROOT = 0.02  # this close to 1 or 2, the usual formulas for lgamma cancel to noise
-
-# The next five functions are shared with the compiler, so they take floats or its registers.
-# `pick` is `where`, for whichever it is.
-Pick = Callable[[Any, Any, Any], Any]
+COMPOSITE = Trait.COMPOSITE
+_ROOT_HALF, _ROOT_TWO_PI = math.sqrt(0.5), math.sqrt(2 * pi)
 
 
-def _polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
-    return functools.reduce(lambda total, c: total * x + c, reversed(coefficients))
+class Derivative(Op):
+    """The n-th derivative of an op, where a formula in n keeps digits that the chain rule loses."""
+
+    def __init__(self, of: Op, formula: Callable[[int, Any], Any], n: int) -> None:
+        super().__init__(
+            f"{formula.__name__.strip('_')}{n}",
+            functools.partial(formula, n),
+            lambda x, out: (derivative(of, formula, n + 1)(x),),
+            COMPOSITE | of.traits,
+        )
+        self.of, self._recipe = of, (of, formula, n)
+
+    def __reduce__(self) -> Any:
+        return derivative, self._recipe
 
 
-def rising(x: Any) -> tuple[Any, Any]:
-    """x (x + 1) ... (x + 7), and its slope. It takes x up to where Stirling's series is exact."""
-    ends = x * (x + 7.0)  # the other factors pair off too: (x + 1) (x + 6) is ends + 6
-    outer, inner = ends * (ends + 6.0), (ends + 10.0) * (ends + 12.0)
-    slope = (2.0 * x + 7.0) * ((2.0 * ends + 6.0) * inner + (2.0 * ends + 22.0) * outer)
-    return outer * inner, slope
-
-
-def distance_to_root(x: Any) -> Any:
-    """How far x is from 1 or 2, where lgamma is 0."""
-    return abs(abs(x - 1.5) - 0.5)
-
-
-def lgamma_near_root(x: Any, pick: Pick) -> Any:
-    """Taylor's series about 1 or 2."""
-    root = pick(x < 1.5, 1.0, 2.0)
-    terms = [(zeta - (root - 1.0)) * (1 / k) for k, zeta in enumerate(_ZETA, 1)]
-    return _polynomial(root - x, [0.0, *terms])
-
-
-def positive_digamma(x: Any, pick: Pick, log: Callable[[Any], Any]) -> Any:
-    """The slope of Stirling's series, at x + 8 for a small x."""
-    is_small = x < 8.0
-    product, slope = rising(pick(is_small, x, 1.0))
-    large = pick(is_small, x + 8.0, x)
-    r = 1.0 / large
-    series = r * r * _polynomial(r * r, [b / (2 * k) for k, b in enumerate(BERNOULLI, 1)])
-    return log(large) - 0.5 * r - series - pick(is_small, slope / product, 0.0)
+@functools.cache
+def derivative(of: Op, formula: Callable[[int, Any], Any], n: int) -> Op:
+    """Each is made once, when it is first wanted."""
+    return Derivative(of, formula, n)
 
 
 def _lgamma(x: float) -> float:
-    return lgamma_near_root(x, where) if distance_to_root(x) < NEAR_A_ROOT else math.lgamma(x)
+    is_near = series.distance_to_root(x) < series.NEAR_A_ROOT
+    return series.lgamma_near_root(x, where) if is_near else math.lgamma(x)
 
 
 def _digamma(x: float) -> Any:
     if x < 0:  # reflected in 1/2
         return _digamma(1 - x) - pi / math.tan(pi * math.remainder(x, 1))
-    return positive_digamma(x, where, math.log)
-
-
-@functools.cache
-def polygamma(order: int) -> Op:
-    """A derivative of digamma, from the first on. Each is an op, made when it is first wanted."""
-    return _Polygamma(order)
-
-
-class _Polygamma(Op):
-    def __init__(self, order: int) -> None:
-        super().__init__(
-            f"polygamma{order}",
-            functools.partial(_polygamma, order),
-            lambda x, out: (polygamma(order + 1)(x),),
-            Trait.COMPOSITE | PARTIAL,
-        )
-        self.order = order
-
-    def __reduce__(self) -> Any:
-        return polygamma, (self.order,)
+    is_near = abs(x - series.DIGAMMA_ROOT) < series.NEAR_A_ROOT
+    return series.digamma_near_root(x) if is_near else series.positive_digamma(x, where, math.log)
 
 
 def _polygamma(n: int, x: Any) -> Any:
     """The n-th derivative of `_digamma`, reflection included."""
-    size = _inverse_powers(n, where(x < 0, 1 - x, x))
-    turn = x - nearest(x)
-    cot = divide(sin(pi * (0.5 - abs(turn))), sin(pi * turn))  # exactly 0 at a half
-    reflected = -size - pi ** (n + 1) * _polynomial(cot, _derivative_of_cot(n))
-    return where(x < 0, where(turn == 0, nan, reflected), size if n % 2 else -size)
+    size = series.inverse_powers(n, where(x < 0, 1 - x, x))
+    sine, cosine = _half_turns(x)
+    cot = divide(cosine, sine)
+    reflected = -size - pi ** (n + 1) * series.polynomial(cot, series.derivative_of_cot(n))
+    return where(x < 0, where(sine == 0, nan, reflected), size if n % 2 else -size)
 
 
-def _inverse_powers(n: int, x: Any) -> Any:
-    """n! / x**(n + 1) + n! / (x + 1)**(n + 1) + ...: a few terms, then a series for the rest."""
-    factorial, count = math.factorial, 12 + 2 * n
-    r = divide(1.0, x + count)
-    terms = [b * (factorial(2 * k + n - 1) / factorial(2 * k)) for k, b in enumerate(BERNOULLI, 1)]
-    total = _polynomial(r, [factorial(n - 1), factorial(n) / 2, _polynomial(r * r, terms)])
-    total *= math.prod([r] * n)  # not a power, which is slow, and on floats raises as it overflows
-    for k in reversed(range(count)):
-        total += math.prod([divide(1.0, x + k)] * (n + 1), start=factorial(n))
-    return total
+def _gamma_slope(x: Any, out: Any) -> Any:
+    # Further out it overflows anyway, and a closed gate keeps `inf - inf` out of its own slopes.
+    return out * digamma(where(x > 171.5, 171.5, x))
 
 
-def _derivative_of_cot(n: int) -> list[int]:
-    """The coefficients of a polynomial in cot. There is one, since cot' is -1 - cot**2."""
-    coefficients = [0, 1]
-    for _ in range(n):
-        slope = [k * c for k, c in enumerate(coefficients)][1:]
-        coefficients = [-a - b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
-    return coefficients
+def _half_turns(x: Any) -> tuple[Any, Any]:
+    """sin(pi x) and cos(pi x). Whole turns come off before pi rounds, so their zeros are exact."""
+    whole = nearest(x)
+    sign = 1 - 2 * abs(whole - 2 * nearest(0.5 * whole))
+    return sign * sin(pi * (x - whole)), sign * sin(pi * (0.5 - abs(x - whole)))
+
+
+def _sinc(n: int, x: Any) -> Any:
+    """The n-th derivative of sinc. Away from 0, differentiate x sinc(x) = sin(pi x) / pi."""
+    sine, cosine = _half_turns(x)
+    far: Any = 0.0
+    for k in range(n + 1):
+        wave = (-1) ** (k // 2) * pi ** (k - 1) * (cosine if k % 2 else sine)
+        far = divide(wave - k * far if k else wave, x)
+    return where(abs(x) < 0.5 + n / 8, series.sinc_near_zero(n, x), far) + 0.0  # never -0.0
+
+
+def _density(x: Any) -> Any:
+    return bell(x * _ROOT_HALF) * (1 / _ROOT_TWO_PI)
+
+
+def _far_hazard(x: Any) -> Any:
+    """_density(x) / ndtr(x) below -30, where both are soon to underflow."""
+    return series.normal_tail(where(x < -30, -x, 30.0), 1, 6) - x
+
+
+def _log_ndtr(x: Any) -> Any:
+    tail = ndtr(-abs(x))
+    left = log(where(x < -30, divide(1 / _ROOT_TWO_PI, _far_hazard(x)), tail))
+    return where(x > 0, log1p(-tail), left - where(x < -30, 0.5 * x * x, 0.0))
+
+
+def _log_ndtr_slope(x: Any) -> Any:
+    tail = ndtr(-abs(x))  # as in the value, so that compiled code finds it once
+    return where(x < -30, _far_hazard(x), divide(_density(x), where(x > 0, 1 - tail, tail)))
+
+
+def _log_ndtr_bend(x: Any, slope: Any) -> Any:
+    """-slope * (x + slope). On the left that cancels, and so do its own slopes, ever more."""
+    t = where(x < -2, -x, 2.0)
+    second = series.normal_tail(t, 2, 120)
+    first = 1 / (t + second)
+    return where(x < -2, first * (second - first) - 1, where(x > 40, 0.0, -slope * (x + slope)))
+
+
+def _fsum(*xs: Any) -> Any:
+    """Exact on floats. Compiled code finds each addition's rounding error, and adds them back."""
+    if all(type(x) is float for x in xs):
+        return math.fsum(xs)
+    total, lost = 0.0, 0.0
+    for x in xs:
+        before, total = total, total + x
+        added = total - before
+        lost = lost + ((before - (total - added)) + (x - added))
+    return total + where(abs(lost) < inf, lost, 0.0)
 
 
 def _cbrt(x: float) -> float:
@@ -139,11 +140,6 @@ def _log_slope(x: Any, base: float) -> Any:
     return where(x < 0, nan, 1 / math.log(base)) / (x + 0.0)
 
 
-def _gamma_slope(x: Any, out: Any) -> Any:
-    # Further out it overflows anyway, and a closed gate keeps `inf - inf` out of its own slopes.
-    return out * digamma(where(x > 171.5, 171.5, x))
-
-
 # fmt: off
 floor        = define_flat("floor",        _as_float(math.floor))
 nearest      = define_flat("nearest",      _as_float(round))  # a half goes to the even side
@@ -159,6 +155,12 @@ atanh   = define("atanh",   math.atanh,   lambda x, out: (where(abs(x) > 1, nan,
 erfc    = define("erfc",    math.erfc,    lambda x, out: (-2 / math.sqrt(pi) * bell(x),))
 gamma   = define("gamma",   math.gamma,   lambda x, out: (_gamma_slope(x, out),),                               PARTIAL, rescue=lambda x: math.copysign(inf, x) if x > -1 else nan)
 lgamma  = define("lgamma",  _lgamma,      lambda x, out: (digamma(x),),                                         PARTIAL, rescue=lambda x: inf)
-digamma = define("digamma", _digamma,     lambda x, out: (polygamma(1)(x),),                                    PARTIAL, rescue=lambda x: math.copysign(inf, -x) if x == 0 else nan)
+digamma = define("digamma", _digamma,     lambda x, out: (derivative(digamma, _polygamma, 1)(x),),              PARTIAL, rescue=lambda x: math.copysign(inf, -x) if x == 0 else nan)
 cbrt    = define("cbrt",    getattr(math, "cbrt", _cbrt), lambda x, out: (fixed_power(out, -2.0) / 3,),         PARTIAL)
+fsum    = define("fsum",    _fsum,        lambda *xs: (1.0,) * (len(xs) - 1),                                   COMPOSITE, arity=None, rescue=floats.total)
+
+sinc           = define("sinc",           lambda x: _sinc(0, x),                 lambda x, out: (derivative(sinc, _sinc, 1)(x),), COMPOSITE)
+ndtr           = define("ndtr",           lambda x: 0.5 * erfc(x * -_ROOT_HALF), lambda x, out: (_density(x),),                   COMPOSITE)
+log_ndtr       = define("log_ndtr",       _log_ndtr,                             lambda x, out: (log_ndtr_slope(x),),             COMPOSITE)
+log_ndtr_slope = define("log_ndtr_slope", _log_ndtr_slope,                       lambda x, out: (_log_ndtr_bend(x, out),),        COMPOSITE)
 # fmt: on

@@ -39,6 +39,11 @@ def _quotient(x: float, m: float) -> tuple[float, float]:
     return room, room * abs(m) / max(abs(x), abs(m), 1e-300)
 
 
+def _bell(x: float) -> tuple[float]:
+    """For ops with a tail like exp(-x * x), which is ever steeper until it underflows."""
+    return (0.5 / max(1.0, abs(x)) if abs(x) < 40 else abs(x) / 32,)
+
+
 def _each(
     names: str, room: Callable[..., Sequence[float]]
 ) -> dict[str, Callable[..., Sequence[float]]]:
@@ -61,7 +66,9 @@ _ROOM = {
     **_each("atan asinh", lambda x: (math.hypot(1, x) / 4,)),
     "atan2": _angle,
     "divide": lambda x, y: (inf, abs(y) / 4),
-    **_each("erf erfc", lambda x: (0.5 / max(1.0, abs(x)) if abs(x) < 30 else abs(x) / 16,)),
+    **_each("erf erfc ndtr", _bell),
+    **_each("log_ndtr log_ndtr_slope", lambda x: _bell(x) if x > 0 else (max(0.5, -x / 4),)),
+    "sinc": lambda x: (0.5 / math.pi,),
     "log1p": lambda x: (abs(1 + x) / 4,),
     "tan": lambda x: (abs(math.cos(x)) / 4 if math.isfinite(x) else 0.0,),
 }
@@ -69,7 +76,7 @@ _ROOM = {
 _TIES = {"maximum", "minimum", "share", "less", "less_equal", "equal", "not_equal"}
 # Polynomials, and ops whose only hazard is a gate, which the caller watches.
 _UNLIMITED = names_with(Trait.POLYNOMIAL) | {
-    "one_minus_square", "where", "take", "chain", "any_of", "all_of", "detach", "peak",
+    "one_minus_square", "where", "take", "chain", "any_of", "all_of", "detach", "peak", "fsum",
 }  # fmt: skip
 _KNOWN = {*_ROOM, *_TIES, *_UNLIMITED, "logsumexp"}
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from math import inf, nan
 from typing import Any
 
-from ...core import special
+from ...core import series
 from ...core.op import Trait, names_with
 from .ir import Pointer, Reg
 
@@ -143,18 +143,18 @@ def _except_where(is_hard: Reg, name: str, x: Reg, usual: Reg) -> Reg:
 def _lgamma(x: Reg) -> Reg:
     """Stirling's series, at x + 8 for a small x. It is several times quicker than the C library."""
     is_small = x < 8.0
-    large, product = is_small.pick(x + 8.0, x), special.rising(is_small.pick(x, 1.0))[0]
+    large, product = is_small.pick(x + 8.0, x), series.rising(is_small.pick(x, 1.0))[0]
     r = 1.0 / large
-    terms = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(special.BERNOULLI[:8], 1)]
-    series = muladd(r, _polynomial(r * r, terms), 0.5 * math.log(2 * math.pi) - 0.5)
-    usual = muladd(large - 0.5, _log(large) - 1.0, series) - is_small.pick(_log(product), 0.0)
+    terms = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(series.BERNOULLI[:8], 1)]
+    rest = muladd(r, _polynomial(r * r, terms), 0.5 * math.log(2 * math.pi) - 0.5)
+    usual = muladd(large - 0.5, _log(large) - 1.0, rest) - is_small.pick(_log(product), 0.0)
 
     # The roots themselves are common, in counts, so they do not take the branch.
-    distance = special.distance_to_root(x)
+    distance = series.distance_to_root(x)
     result = x.f.variable(distance.equals(0.0).pick(0.0, usual))
-    is_near = (distance > 0.0) & (distance < special.NEAR_A_ROOT)
+    is_near = (distance > 0.0) & (distance < series.NEAR_A_ROOT)
     with x.f.when((is_near | (x <= 0.0)).any(), is_rare=True):
-        positive = is_near.pick(special.lgamma_near_root(x, Reg.pick), result[0])
+        positive = is_near.pick(series.lgamma_near_root(x, Reg.pick), result[0])
         result[0] = _except_where(x <= 0.0, "lgamma", x, positive)
     return result[0]
 
@@ -162,10 +162,10 @@ def _lgamma(x: Reg) -> Reg:
 def _digamma(x: Reg) -> Reg:
     """It shares a logarithm and a division with the lgamma of the same x."""
     f, is_negative = x.f, x < 0.0
-    result = f.variable(special.positive_digamma(x, Reg.pick, _log))
+    result = f.variable(series.positive_digamma(x, Reg.pick, _log))
     with f.when(is_negative.any(), is_rare=True):
         turn = x - _nearest(x)
-        mirrored = special.positive_digamma(1.0 - x, Reg.pick, _log)
+        mirrored = series.positive_digamma(1.0 - x, Reg.pick, _log)
         reflected = mirrored - math.pi / _c_library("tan")(math.pi * turn)
         result[0] = is_negative.pick(turn.equals(0.0).pick(nan, reflected), result[0])
     return result[0]
