@@ -35,7 +35,7 @@ SHAPES = {
 }
 
 
-def picture(scene: Scene, rankdir: str = "LR") -> Picture:
+def picture(scene: Scene, rankdir: str, detail: style.Detail) -> Picture:
     """Box number i has the id `b{i}`, and link number i has `l{i}`."""
     dot = Picture(
         graph_attr={"rankdir": rankdir, "nodesep": "0.2", "pad": "0.15"},
@@ -47,7 +47,7 @@ def picture(scene: Scene, rankdir: str = "LR") -> Picture:
     ids = {box: f"b{i}" for i, box in enumerate(scene.boxes)}
     scale = style.largest([g for box in scene.boxes for g in style.gradients(box)])
     for box in scene.boxes:
-        dot.node(ids[box], _label(box), id=ids[box], **_box_look(box, scale))
+        dot.node(ids[box], _label(box, detail), id=ids[box], **_box_look(box, scale))
     framed = _frames(scene)
     rows = defaultdict(list)
     for row in lineups(scene, framed):
@@ -66,22 +66,23 @@ def picture(scene: Scene, rankdir: str = "LR") -> Picture:
     attributes, routes = routing(scene, framed, rankdir)
     dot.graph_attr.update(attributes)
     for i, link in enumerate(scene.links):
-        look = _link_look(link, scale) | routes[link]
+        look = (_link_look(link, scale) if detail.slopes else {"color": style.FAINT}) | routes[link]
         dot.edge(ids[link.source], ids[link.target], id=f"l{i}", **look)
     return dot
 
 
-def add_caption(dot: Picture, notes: Sequence[str]) -> None:
+def add_caption(dot: Picture, notes: Sequence[str], detail: style.Detail) -> None:
     """The key to the colours, and any notes, under the picture."""
-    cells = [
-        f'<td bgcolor="{style.tint(colour, 0.5)}">{_font(f" {meaning} ", 10, style.INK)}</td>'
-        for colour, meaning in [(style.NEGATIVE, "grad < 0"), (style.POSITIVE, "grad > 0")]
-    ]
-    cells.append(f"<td>{_font(' × local derivative', 10, style.FAINT)}</td>")
-    size = 'fixedsize="true" width="240" height="26" align="center"'
-    key = f'<table border="0" cellspacing="3" {size}><tr>{"".join(cells)}</tr></table>'
     lines = [_font(line, 10, style.FAINT) for note in notes for line in textwrap.wrap(note, 100)]
-    dot.attr(label=_table([*lines, key]), labelloc="b")
+    if detail.grads:
+        cells = "".join(
+            f'<td bgcolor="{style.tint(colour, 0.5)}">{_font(f" {meaning} ", 10, style.INK)}</td>'
+            for colour, meaning in [(style.NEGATIVE, "grad < 0"), (style.POSITIVE, "grad > 0")]
+        )
+        size = 'fixedsize="true" width="130" height="26" align="center"'
+        lines.append(f'<table border="0" cellspacing="3" {size}><tr>{cells}</tr></table>')
+    if lines:
+        dot.attr(label=_table(lines), labelloc="b")
 
 
 def _line_up(dot: Picture, rows: Sequence[Sequence[str]]) -> None:
@@ -102,8 +103,10 @@ def _font(text: str, size: int, colour: str, bold: bool = False) -> str:
     return f'<font point-size="{size}" color="{colour}">{safe}</font>'
 
 
-def _label(box: Box) -> str:
-    lines = style.box_text(box)
+def _label(box: Box, detail: style.Detail) -> str:
+    lines = {
+        use: line for use, line in style.box_text(box).items() if detail.grads or use != "grad"
+    }
     if style.is_constant(box):
         lines_html = [_font(line, 12, style.FAINT) for line in lines.values()]
     else:

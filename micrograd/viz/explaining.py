@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from ..core.scope import outside
 from ..engine import Value
+from ..nonfinite import check_root
 from . import formula as f
 from .formula import Formula
+from .outputs import Outputs
 from .snapshot import CHANGED, Node, Snapshot
 from .symbolic import ONE, SHOWN_TERMS, Names, is_activation
 from .text import constant, counted, readable
@@ -56,7 +58,8 @@ def explain(root: Value, wrt: Value) -> Explanation:
             f"wrt must be one Value, not {type(wrt).__name__}. Pass the input or weight itself, as "
             "in explain(loss, x) or explain(loss, model.parameters()[0])."
         )
-    snapshot = Snapshot(root, split_dots=False)
+    check_root(root)
+    snapshot = Snapshot(Outputs(root), split_dots=False)
     if wrt not in snapshot.of:
         raise ValueError(
             "root was not computed from wrt, so its gradient is 0. Pass the result first and then "
@@ -95,7 +98,7 @@ def _size(term: Term) -> float:
 
 class _Writer:
     def __init__(self, snapshot: Snapshot, wrt: Node) -> None:
-        self.snapshot, self.root, self.wrt = snapshot, snapshot.root, wrt
+        self.snapshot, self.root, self.wrt = snapshot, snapshot.roots[0], wrt
         self.terms = _terms(snapshot, wrt)
         self.names = Names(snapshot.nodes, self.terms.__contains__)
         self.rows: list[tuple[Formula, Formula | None]] = []  # an equation's two sides, or words

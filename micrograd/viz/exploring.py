@@ -18,6 +18,7 @@ from . import dot, style
 from .drawing import notes
 from .folding import FEW_LEAVES, Box
 from .layout import FORMATS, GraphvizMissing, to_svgs, write
+from .outputs import Outputs
 from .snapshot import Snapshot
 from .steps import ROWS, steps
 from .text import counted, readable
@@ -33,7 +34,9 @@ class Page:
     def __init__(self, snapshot: Snapshot) -> None:
         found = views(snapshot)
         ids = {view: i for i, view in enumerate(found)}
-        self._sources = [dot.picture(view.scene, _direction(view)).source for view in found]
+        self._sources = [
+            dot.picture(view.scene, _direction(view), style.Detail()).source for view in found
+        ]
         self._views = [_describe(view, ids, snapshot) for view in found]
 
     @cached_property
@@ -69,7 +72,7 @@ class Page:
 @outside
 def explore(root: Value) -> Page:
     """A page on which to open layers and neurons, and to step through both passes behind `root`."""
-    return Page(Snapshot(root))
+    return Page(Snapshot(Outputs(root)))
 
 
 def _direction(view: View) -> str:
@@ -91,7 +94,7 @@ def _describe(view: View, ids: dict[View, int], snapshot: Snapshot) -> dict[str,
             _describe_box(box, ids[view.opens[box]] if box in view.opens else None)
             for box in view.scene.boxes
         ],
-        "steps": steps(view.scene, snapshot.root),
+        "steps": steps(view.scene, snapshot.roots[0]),
     }
 
 

@@ -94,8 +94,8 @@ def stack(boxes: list[Box]) -> list[Box]:
     return list(stacks.values())
 
 
-def add_leaves(boxes: list[Box], depth: int) -> list[Box]:
-    """Find a place for all that the boxes read but do not hold."""
+def add_leaves(boxes: list[Box], depth: int, given: Sequence[Node]) -> list[Box]:
+    """Find a place for all that the boxes read but do not hold, and for the `given` leaves."""
     home = homes(boxes)
     readers: dict[Node, dict[tuple[Box, int], None]] = defaultdict(dict)
     for node, box in home.items():
@@ -103,7 +103,7 @@ def add_leaves(boxes: list[Box], depth: int) -> list[Box]:
             if source not in home:
                 readers[source][box, position if box.role == "node" else 0] = None
 
-    leaves = []
+    leaves = [Box("leaves", [leaf], [leaf]) for leaf in given if leaf not in readers]
     bundles: dict[Hashable, list[Node]] = defaultdict(list)
     for leaf, places in readers.items():
         reader = next(iter(places))[0]

@@ -95,13 +95,11 @@ class Scene:
 def at_depth(nodes: Sequence[Node], depth: int) -> Scene:
     """All the nodes, with calls folded at `depth`, and repeats too if a network needs that."""
     boxes = fold(nodes, depth)
-    if not boxes:
-        return Scene([Box("leaves", [*nodes], [*nodes])], depth)
     calls = {node.call for node in nodes if node.call}
     repeated = len({call.module for call in calls}) < len(calls)
     if calls and len(boxes) > (FEW_REPEATS if repeated else COMFORTABLE.boxes):
         boxes = stack(join_sums(boxes))
-    return Scene(add_leaves(boxes, depth), depth)
+    return Scene(add_leaves(boxes, depth, [node for node in nodes if not node.inputs]), depth)
 
 
 def comfortable(nodes: Sequence[Node], levels: int) -> Iterator[Scene]:

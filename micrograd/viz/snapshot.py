@@ -6,21 +6,25 @@ matter whether `backward` was called, and nobody's `data` or `grad` changes.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isclose, isfinite
+from typing import Literal
 
 from ..core import graph, lists
 from ..core.karpathy import has_slopes, known_slopes
 from ..derivatives import sweeps
 from ..engine import Value
-from ..nonfinite import check_root, diagnose
+from ..nonfinite import diagnose
 from .modules import Call, CallTree, Module, as_python
+from .outputs import Outputs
 from .text import INFIX, applied, constant, number, readable
 
 SMALL_DOT = 6  # a dot of up to this many terms is shown as its products and their sum
 CHANGED = "Some data changed after it was used. Numbers are those of the forward pass."
 SYMBOLS = {"*": "×", "-": "−"}
+Grads = bool | Literal["held"]
 
 
 @dataclass(eq=False, slots=True)
@@ -53,14 +57,16 @@ class Node:
     def title(self) -> str:
         """The name and the op, with the op's inputs too where they have short names."""
         if not self.op:
-            return self.name or self.kind
+            return self.name or ("leaf" if self.kind == "input" else self.kind)
         names = ["…"] * (min(len(self.inputs), SMALL_DOT + 1) if self.op in INFIX else 1)
         if len(self.inputs) <= 2:
             names = [constant(v.value) if v.kind == "constant" else v.name for v in self.inputs]
             names = [name if 0 < len(name) <= 8 else "…" for name in names]
         formula = applied(self.op, names) if names else self.op
-        if self.name:
-            return f"{self.name} = {formula}"
+        if self.name:  # a label such as x1*w1 is the formula already
+            is_formula = any(SYMBOLS.get(c, c) == self.op for c in self.name)
+            is_formula |= self.name.startswith(f"{self.op}(")
+            return self.name if is_formula else f"{self.name} = {formula}"
         is_power = self.op == "**" and names[-1:] != ["…"]
         return formula if is_power or "…" not in names else self.op
 
@@ -72,25 +78,35 @@ class Node:
 
 
 class Snapshot:
-    """`nodes` come inputs first and end with the root. `of` finds the node for a Value."""
+    """`nodes` come inputs first. `of` finds the node for a Value.
 
-    def __init__(self, root: Value, *, split_dots: bool = True) -> None:
-        check_root(root)
-        values = graph.walk([root])
+    Gradients are those of the sum of `roots`, unless `grads` is "held" or False, as for `draw`.
+    """
+
+    def __init__(self, outputs: Outputs, *, grads: Grads = True, split_dots: bool = True) -> None:
+        values = graph.walk(outputs.values)
+        self.grads = grads
+        # Our slopes beside a learner's gradients would pass for the work of their engine.
+        self.has_slopes = grads is True or (grads == "held" and not outputs.are_foreign)
         tree = CallTree(values)
         self.levels = max((len(call.lineage) for call in tree.made_in.values()), default=0)
         self.nodes: list[Node] = []
         self.of: dict[Value, Node] = {}
-        self._split_dots, self._owners = split_dots, tree.owners()
+        self._split_dots, self._owners = split_dots and grads != "held", tree.owners()
         self._made_in = tree.made_in
         self._fed: dict[tuple[Call, int, float], Node] = {}
         for value in values:
             if graph.operation(value) is not None:
                 self._add_op(value)
-        self.root = self.of.get(root) or self._add_leaf(root, root.data)
-        self._add_gradients()
+        self.roots = [self.of.get(v) or self._add_leaf(v, v.data) for v in outputs.values]
+        if grads is True:
+            self._add_gradients()
+        elif grads:
+            for value, node in self.of.items():
+                node.grad = value.grad
         finite = all(isfinite(node.value) and isfinite(node.grad or 0.0) for node in self.nodes)
-        self.fault = None if finite else diagnose(root)
+        faults = (fault for root in outputs.values if (fault := diagnose(root)))
+        self.fault = None if finite else next(faults, None)
         if self.fault:
             self.of[self.fault.node].faulty = True
 
@@ -169,7 +185,8 @@ class Snapshot:
 
     def _add_gradients(self) -> None:
         links = {node.index: node.links() for node in self.nodes}
-        grads = sweeps.propagate(links, {self.root.index: 1.0}, -1)
+        seeds = {root.index: float(times) for root, times in Counter(self.roots).items()}
+        grads = sweeps.propagate(links, seeds, -1)
         for node in self.nodes:
             node.grad = grad = grads.get(node.index)
             value = node.source

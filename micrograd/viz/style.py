@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from math import isfinite
+from typing import NamedTuple
 
 from .folding import Box
 from .scene import Link
@@ -13,6 +14,13 @@ from .text import constant, counted, number, span
 # Blue and orange stay apart under every common kind of colour blindness.
 POSITIVE, NEGATIVE, MIXED = "#e07b00", "#2b7bc4", "#7d8794"
 INK, FAINT, RULE, ALARM = "#1c2430", "#566070", "#b4bcc8", "#b0005a"
+
+
+class Detail(NamedTuple):
+    """What a picture shows besides values."""
+
+    grads: bool = True
+    slopes: bool = True
 
 
 def hue(grads: Sequence[float]) -> str:
@@ -52,11 +60,11 @@ def link_text(link: Link) -> str:
     if link.target.role != "node" or link.source.role == "rest" or is_constant(link.source):
         return ""
     if link.edges[0][0].opaque:
-        return "× ?"
+        return "slope ?"
     slope, *others = (node.slopes[i] for node, i in link.edges)
     if any(other != slope for other in others):
         return ""
-    return "closed" if slope is None else f"× {number(slope, 3)}"
+    return "closed" if slope is None else f"slope {number(slope, 3)}"
 
 
 def box_text(box: Box) -> dict[str, str]:
@@ -110,4 +118,4 @@ def _heading(box: Box) -> tuple[str, str]:
         return counted(len(box.nodes), kind), f"of {box.owner.name}" if box.owner else ""
     if node.inputs and node.call:
         return node.title, f"from {node.call.module.path}"
-    return node.title, "" if node.title.startswith(kind) else kind
+    return node.title, "weight" if node.owner else ""

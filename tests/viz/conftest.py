@@ -14,6 +14,54 @@ ODD_LABELS = [
 ]  # fmt: skip
 
 
+class Own:
+    """A learner's engine, in the manner of the lecture: sets of inputs, and closures."""
+
+    def __init__(self, data, inputs=(), op="", slopes=(), label=""):
+        self.data, self.grad, self._prev, self._op, self.label = data, 0.0, set(inputs), op, label
+        self.edges = list(zip(inputs, slopes, strict=True))
+
+    def __add__(self, other):
+        other = other if isinstance(other, Own) else Own(other)
+        return Own(self.data + other.data, (self, other), "+", (1, 1))
+
+    def __mul__(self, other):
+        other = other if isinstance(other, Own) else Own(other)
+        return Own(self.data * other.data, (self, other), "*", (other.data, self.data))
+
+    def __pow__(self, n):
+        return Own(self.data**n, (self,), f"**{n}", (n * self.data ** (n - 1),))
+
+    def __sub__(self, other):
+        return self + other * -1
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def tanh(self):
+        y = (math.exp(2 * self.data) - 1) / (math.exp(2 * self.data) + 1)
+        return Own(y, (self,), "tanh", (1 - y * y,))
+
+    def backward(self):
+        order = {}
+
+        def visit(node):
+            if node not in order:
+                for v in node._prev:
+                    visit(v)
+                order[node] = None
+
+        visit(self)
+        self.grad = 1.0
+        for node in reversed(order):
+            for v, slope in node.edges:
+                v.grad += slope * node.grad
+
+
+@pytest.fixture
+def own():
+    return Own
+
+
 @pytest.fixture
 def odd_labels():
     """A sum of Values with awkward labels, and for each Value the text that should be shown."""

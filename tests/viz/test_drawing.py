@@ -27,18 +27,46 @@ def test_a_node_shows_name_op_value_and_gradient(boxes):
     assert isinstance(picture, graphviz.Digraph)
     assert boxes(picture) == [
         ["3"],
-        ["x", "input", "value 2", "grad 3"],
+        ["x", "value 2", "grad 3"],
         ["y = 3 × x", "value 6", "grad 1"],
     ]
 
 
 def test_x_times_x_has_two_edges_with_their_slopes():
     x = Value(3.0)
-    assert ["× 3<" in link for link in links(draw(x * x))] == [True, True]
+    assert ["slope 3<" in link for link in links(draw(x * x))] == [True, True]
+
+
+def test_a_leaf_is_not_called_an_input_and_a_label_is_not_said_twice(boxes):
+    product = Value(2.0, label="x1") * Value(-3.0, label="w1")
+    product.label = "x1*w1"
+    assert [box[:-2] for box in boxes(draw(product))] == [["x1"], ["w1"], ["x1*w1"]]
+
+
+def test_values_alone(boxes):
+    picture = draw(Value(2.0, label="x").exp(), grads=False)
+    assert boxes(picture) == [["x", "value 2"], ["exp(x)", "value 7.389"]]
+    assert "grad" not in picture.source and "slope" not in picture.source
+
+
+def test_held_gradients_are_shown_as_they_stand(boxes):
+    x = Value(3.0)
+    y = dot([x], [x], 1.0)
+    for expected in (["grad 0", "grad 0"], ["grad 6", "grad 1"], ["grad 12", "grad 1"]):
+        assert [box[-1] for box in boxes(draw(y, grads="held")) if box[1:]] == expected
+        y.backward()
+
+
+def test_a_list_of_outputs_has_the_gradients_of_their_sum(boxes):
+    x = Value(3.0, label="x")
+    square = x * x
+    picture = draw([square, (square.log(), Value(5.0))])
+    assert [box[-1] for box in boxes(picture)] == ["grad 1", "grad 6.667", "grad 1.111", "grad 1"]
+    assert "sum of the 3 outputs" in picture.source
 
 
 def test_a_lone_leaf_is_a_picture(boxes):
-    assert boxes(draw(Value(2.0))) == [["input", "value 2", "grad 1"]]
+    assert boxes(draw(Value(2.0))) == [["leaf", "value 2", "grad 1"]]
 
 
 def test_the_same_graph_gives_the_same_source_before_and_after_backward(network):
@@ -130,7 +158,7 @@ def test_the_source_of_a_nan_is_marked(boxes):
 def test_handwritten_nodes(boxes):
     x = Value(3.0, label="x")
     out = Value(6.0, (x,), "double")
-    assert "× ?" in draw(out).source and "no _backward" in draw(out).source
+    assert "slope ?" in draw(out).source and "no _backward" in draw(out).source
 
     def backward():
         x.grad += 2 * out.grad
@@ -145,7 +173,7 @@ def test_a_graph_made_by_grad(boxes):
     slope = grad(tanh)(x)
     shown = boxes(draw(slope))
     slope.backward()
-    assert ["x", "input", "value 0.5", f"grad {x.grad:.4g}"] in shown
+    assert ["x", "value 0.5", f"grad {x.grad:.4g}"] in shown
 
 
 @pytest.mark.parametrize("copied", [False, True])
@@ -266,7 +294,9 @@ def test_requests_past_the_limits_are_refused():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: draw([Value(1)]), TypeError, "not list"),
+        (lambda: draw([]), ValueError, "empty"),
+        (lambda: draw([Value(1), 2.0]), TypeError, "plain number"),
+        (lambda: draw(Value(1), grads="yes"), ValueError, '"held"'),
         (lambda: draw(1.5, depth=1), TypeError, r"leave off \.data"),
         (lambda: draw(Value(1).backward()), TypeError, "pass the loss itself"),
         (lambda: explore(Value(1)).save("page.png"), ValueError, "A page is HTML"),
