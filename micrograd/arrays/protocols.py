@@ -16,8 +16,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .. import ops
-from . import corners, scope, special
-from .reals import ForTheClassOnly, Node, bridge, is_a
+from ..core import corners, scope, special
+from ..core.reals import ForTheClassOnly, Node, bridge, is_a
+from . import linalg
 
 
 def _pick(condition: Any, a: Any, b: Any) -> Any:
@@ -128,7 +129,7 @@ def _replace_nonfinite(
         return formula(_bare(x), _bare(nan), *map(_bare, limits), out=out)
 
 
-_FUNCTIONS: dict[Any, Callable[..., Any]] = {np.nan_to_num: _replace_nonfinite}
+_FUNCTIONS = {np.nan_to_num: _replace_nonfinite, **linalg.FUNCTIONS}
 
 
 def _nan_aware(formula: Callable[..., Any]) -> Callable[..., Any]:
