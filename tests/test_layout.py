@@ -19,7 +19,8 @@ FILES = {
 FRONT_DOORS = {"micrograd", "micrograd.nn", "nn", "nn.__main__"}
 
 CORE = ["micrograd.core", "micrograd.ops", "micrograd.engine"]
-DERIVATIVES = [*CORE, "micrograd.derivatives", "micrograd.nonfinite", "micrograd.math"]
+DERIVATIVES = [*CORE, "micrograd.arrays", "micrograd.derivatives"]
+DERIVATIVES += ["micrograd.nonfinite", "micrograd.math"]
 TRACING = [*DERIVATIVES, "micrograd.tracing"]
 CODEGEN = [*TRACING, "micrograd.compiler.codegen"]
 MAY_IMPORT = {

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from .. import ops
-from . import arrays, graph, scope
-from .lists import total
-from .reals import Node, is_real
+from ..core import graph, scope
+from ..core.lists import total
+from ..core.reals import Node, is_real
+from . import protocols
 
 
 class Row(pd.Series):  # type: ignore[misc]
@@ -66,7 +67,7 @@ class ValueSeries(Row):
 
 def _series(*args: Any, **options: Any) -> Any:
     series = pd.Series(*args, **options)
-    if not arrays.holds_values(items := series.to_numpy()):
+    if not protocols.holds_values(items := series.to_numpy()):
         return series
     return ValueSeries(_with_gaps(items), series.index, object, series.name)
 
@@ -76,7 +77,7 @@ def labelled(items: Any, axes: Any, name: Any = None) -> Any:
     scope.current().note_gaps()
     if len(axes) == 1:
         return _series(np.asarray(items), axes[0], name=name)
-    return pd.DataFrame(_with_gaps(items) if arrays.holds_values(items) else items, *axes)
+    return pd.DataFrame(_with_gaps(items) if protocols.holds_values(items) else items, *axes)
 
 
 def with_gaps(table: Any) -> Any:
@@ -104,12 +105,12 @@ def ufunc_on_labelled(ufunc: Any, method: str, inputs: Any, options: Any) -> Any
     first, *others = [x for x in inputs if isinstance(x, (pd.Series, pd.DataFrame))]
     if others or method != "__call__":  # pandas knows how to align and to reduce
         plain = [pd.Series(x) if isinstance(x, ValueSeries) else x for x in inputs]
-        plain = [np.asarray(x) if isinstance(x, (Node, arrays.ValueArray)) else x for x in plain]
+        plain = [np.asarray(x) if isinstance(x, (Node, protocols.ValueArray)) else x for x in plain]
         result = getattr(ufunc, method)(*plain, **options)
         return _series(result) if isinstance(result, pd.Series) else result
     items = first.to_numpy()
     if items.dtype == object:  # a column of a nullable type has pd.NA for a gap
         items = np.where(pd.isna(items), np.nan, items)
     bare = [items if x is first else x for x in inputs]
-    result = arrays.ufunc_on_values(None, ufunc, method, *bare, **options)
+    result = protocols.ufunc_on_values(None, ufunc, method, *bare, **options)
     return labelled(result, first.axes, first.name if first.ndim == 1 else None)

@@ -146,7 +146,7 @@ class NumberLike(Node, Handmade, Copyable):
     gamma, lgamma, digamma = _unary(special.gamma), _unary(special.lgamma), _unary(special.digamma)
     sinc = _unary(special.sinc)
 
-    # Arrays of every kind leave their arithmetic with a Value to arrays.py.
+    # Arrays of every kind leave their arithmetic with a Value to arrays/.
     __array_priority__, __pandas_priority__ = 1000, 5000
 
     @ForTheClassOnly

@@ -46,7 +46,7 @@ class ForTheClassOnly:
 def bridge(*things: Any) -> Any:
     """The module that handles these among Values. It loads on first use, as it needs NumPy."""
     is_labelled = any(is_a(x, "pandas", "Series", "DataFrame") for x in things)
-    return import_module(".frames" if is_labelled else ".arrays", __package__)
+    return import_module(f"..arrays.{'frames' if is_labelled else 'protocols'}", __package__)
 
 
 def is_real(x: Any) -> bool:

@@ -62,6 +62,11 @@ class Scope:
         outcome = test.forward(a._number, b._number) == 1
         return sys.modules["numpy"].bool_(outcome) if self.is_numpys(a, b) else outcome
 
+    def check(self, is_bad: Any, error: Exception) -> None:
+        """Raise `error` if `is_bad` holds. A trace leaves that to each run of the program."""
+        if is_bad:
+            raise error
+
     def note_variables(self, variables: Any) -> None:
         """These are being differentiated."""
 

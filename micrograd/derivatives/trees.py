@@ -121,7 +121,7 @@ def as_arguments(form: Form, leaves: Iterable[Any], inside: Scope | None = None)
             inside.note_numpy(array.flat)
         if not isinstance(shape, Labelled):
             return array
-        from ..core.frames import labelled
+        from ..arrays.frames import labelled
 
         return labelled(array, shape.axes)
 
@@ -150,7 +150,7 @@ def _build(form: Form, leaves: Iterator[Any], finish: Callable[..., Any]) -> Any
         items = list(islice(leaves, prod(detail)))
         if all(type(x) is float for x in items):
             return finish(numpy.array(items, dtype=float).reshape(detail), detail)
-        from ..core.arrays import ValueArray
+        from ..arrays.protocols import ValueArray
 
         # np.exp looks for a method on each item, so in an array of objects all must be Values.
         items = [Value(x) if type(x) is float else x for x in items]

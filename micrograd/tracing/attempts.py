@@ -152,7 +152,7 @@ def _read_in_full(array: Any) -> None:
 def _stand_in(shape: tuple[int, ...], item: _Unread) -> Any:
     import numpy
 
-    from ..core.arrays import ValueArray
+    from ..arrays.protocols import ValueArray
 
     class InMemory(ValueArray):
         def copy(self, *_: Any) -> Any:

@@ -124,6 +124,12 @@ class Trace(Scope):
             return apply(test, (a, b), Condition)
         return super().compare(test, a, b)
 
+    def check(self, is_bad: Any, error: Exception) -> None:
+        if isinstance(is_bad := self.flow.truth(is_bad), Value):
+            self.flow.check(is_bad, error)
+        elif is_bad:
+            raise self.calls.hooks.raising(error)
+
     def hash(self, node: Value) -> int:
         if graph.birth(node) > self.began and self.varies(node):
             self.read(node, "hash")

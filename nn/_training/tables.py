@@ -81,7 +81,7 @@ class Table:
             return self._array[index].tolist()
         if self._labels is None:
             return self._array[index].copy()
-        from micrograd.core.frames import Row
+        from micrograd.arrays.frames import Row
 
         return Row(self._array[index].copy(), self._labels)
 
@@ -142,7 +142,7 @@ class Table:
             item = _columns.in_fitted_order(self.fitted, self.name, item)
             array = self._clean_array(trees.as_array(item), place)
             if is_a(item, "pandas", "Series"):
-                from micrograd.core.frames import Row
+                from micrograd.arrays.frames import Row
 
                 return Row(array, item.index)
             return array.tolist() if self.as_lists else array

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core import frames, switches
+from ...arrays import frames
+from ...core import switches
 from ...core.node import apply
 from ...core.source import user_line
 from ...engine import Value
