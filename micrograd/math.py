@@ -2,8 +2,8 @@
 
 On plain numbers each function is the standard one, with its results and its exceptions. If a Value
 is among the arguments, the formula in the table below records it instead, and gives `inf` or `nan`
-where the standard one would raise. `fma` and `sumprod` then round as `*` and `+` do. `fsum` is
-exact, except in compiled code, where it adds as if floats had twice their digits.
+where the standard one would raise. `sumprod` then rounds as `*` and `+` do. `fsum` and `fma` round
+once, except in compiled code, where they add as if floats had twice their digits.
 """
 
 from __future__ import annotations
@@ -11,9 +11,10 @@ from __future__ import annotations
 import functools
 import math as _standard
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from math import *  # noqa: F403
-from math import inf, pi
+from math import inf, nan, pi
 from typing import Any
 
 from . import ops
@@ -55,13 +56,59 @@ def _fraction(x: Any) -> Any:
 
 
 def _ldexp(x: Any, exponent: Any) -> Any:
-    """x * 2**exponent, in three steps, as the power alone may be out of range."""
-    left: Any = exponent if isinstance(exponent, Node) else ops.identity(operator.index(exponent))
+    is_node = isinstance(exponent, Node)
+    return _scaled(x, exponent if is_node else ops.identity(operator.index(exponent)))
+
+
+def _scaled(x: Any, left: Any) -> Any:
+    """x * 2**left, in three steps, as the power alone may be out of range."""
     steps = []
     for _ in range(3):
         steps.append(ops.minimum(ops.maximum(left, -1074), 1023))
         left = left - steps[-1]
     return _standard.prod([2.0**step for step in reversed(steps)], start=x)  # only the last rounds
+
+
+def _exponent(x: Any) -> Any:
+    """The e for which |x| / 2**e is from 0.5 up to 1. It is 0 for 0, inf and nan."""
+    size = ops.where(_isfinite(x) & (x != 0), abs(detached(x)), 0.5)
+    guess = special.nearest(special.log2(size))
+    return ops.where(_scaled(size, -guess) < 1, guess, guess + 1)
+
+
+def _frexp(x: Any) -> tuple[Any, Any]:
+    exponent = _standard.floor(_exponent(x))  # an int, except in a trace
+    return _scaled(x, -exponent), exponent
+
+
+def _ulp(x: Any) -> Any:
+    gap = _scaled(1.0, _exponent(x) - 53)
+    gap = ops.where(abs(x) < sys.float_info.min, _standard.ulp(0.0), gap)
+    return detached(ops.where(_isfinite(x), gap, abs(x)))
+
+
+def _nextafter(x: Any, y: Any, *, steps: Any = None) -> Any:
+    if steps is not None:
+        raise TypeError("On a Value, nextafter takes no `steps`. Call it once for each step.")
+    sign, goal = _sign(x), detached(y)
+    size = sign * x
+    below = ops.where(size == inf, sys.float_info.max, size - _ulp(size * (1 - 2**-53)))
+    moved = sign * ops.where(sign * goal > size, size + _ulp(size), below)
+    stayed = ops.where(x == 0, sign * _sign(goal), 1.0) * x  # a zero takes the sign of its goal
+    return ops.where((x < goal) | (x > goal), moved, ops.where(_isnan(goal), nan, stayed))
+
+
+def _halves(x: Any) -> tuple[Any, Any]:
+    """Two parts of 26 bits each, whose products need no rounding."""
+    shifted = x * (2**27 + 1.0)
+    return (high := shifted - (shifted - x)), x - high
+
+
+def _fma(x: Any, y: Any, z: Any) -> Any:
+    """What rounding took from x * y is found exactly, and added back as a constant."""
+    (a, b), (c, d), product = _halves(detached(x)), _halves(detached(y)), x * y
+    lost = a * c - detached(product) + a * d + b * c + b * d
+    return special.fsum(product, z, ops.where(_isfinite(lost), lost, 0.0))
 
 
 def _hypot(*xs: Any) -> Any:
@@ -107,7 +154,7 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
 _IN_OPS = "acos asin cos cosh erf exp expm1 log1p sin sinh sqrt tan tanh"
 _IN_SPECIAL = "acosh asinh atanh cbrt erfc gamma lgamma log10 log2"
 # floor, ceil, trunc and prod need nothing here, as they ask the Value itself. The others that are
-# missing work on whole numbers or on a float's bits, and a Value refuses to become either.
+# missing take only ints, and refuse a Value as they do a float.
 _ON_VALUES: dict[str, Callable[..., Any]] = {
     **{name: getattr(ops, name) for name in _IN_OPS.split()},
     **{name: getattr(special, name) for name in _IN_SPECIAL.split()},
@@ -118,8 +165,9 @@ _ON_VALUES: dict[str, Callable[..., Any]] = {
     "dist": lambda p, q: _hypot(*[a - b for a, b in zip(p, q, strict=True)]),
     "exp2": lambda x: 2.0**x,
     "fabs": abs,
-    "fma": lambda x, y, z: x * y + z,
+    "fma": _fma,
     "fmod": _fmod,
+    "frexp": _frexp,
     "fsum": lambda xs: special.fsum(*xs),
     "hypot": _hypot,
     "isclose": _isclose,
@@ -129,10 +177,12 @@ _ON_VALUES: dict[str, Callable[..., Any]] = {
     "ldexp": _ldexp,
     "log": _log,
     "modf": lambda x: (_fraction(x), _odd(special.floor)(x)),
+    "nextafter": _nextafter,
     "pow": operator.pow,
     "radians": lambda x: x * (pi / 180),
     "remainder": _remainder,
     "sumprod": lists.dot,
+    "ulp": _ulp,
 }
 _TAKE_LISTS = ("dist", "fsum", "sumprod")
 

@@ -47,7 +47,8 @@ EXACT = [
     "isfinite(x)", "isinf(x)", "isnan(x)", "isclose(x, y)", "isclose(x, y, rel_tol=0.5)",
     "isclose(x, y, abs_tol=1)", "isclose(1, 2, abs_tol=fabs(x) + 0.0)", "prod([x, 2, y])",
     "ldexp(x, 3)", "ldexp(x, -1075)", "ldexp(x, 2090)", "ldexp(x, -10**30)", "fsum([x, y, z])",
-    "x % y", "x % 2", "7 % x", "divmod(x, y)[1]",
+    "x % y", "x % 2", "7 % x", "divmod(x, y)[1]", "frexp(x)", "ulp(x)", "nextafter(x, y)",
+    "nextafter(x, 0)", "nextafter(x, inf)", "nextafter(1, x)",
 ]  # fmt: skip
 WHOLE = [
     "floor(x)", "ceil(x)", "trunc(x)", "round(x)", "x // y", "x // 0.1", "7 // x",
@@ -61,10 +62,7 @@ ROUNDED = [
     "log2(x)", "pow(x, y)", "pow(x, 3)", "pow(2, x)", "sin(x)", "sinh(x)",
     "sumprod([x, 2], [0.7, y])", "tan(x)", "tanh(x)",
 ]  # fmt: skip
-REFUSED = [
-    "comb(x, 2)", "factorial(x)", "frexp(x)", "gcd(x, 2)", "isqrt(x)", "lcm(x, 2)",
-    "nextafter(x, 0)", "perm(x)", "ulp(x)",
-]  # fmt: skip
+REFUSED = ["comb(x, 2)", "factorial(x)", "gcd(x, 2)", "isqrt(x)", "lcm(x, 2)", "perm(x)"]
 
 
 def head(formula):
@@ -193,7 +191,7 @@ def test_where_the_standard_one_raises_a_value_is_inf_or_nan(formula):
 
 
 @pytest.mark.parametrize("formula", REFUSED)
-def test_whole_numbers_and_bits_are_refused(formula):
+def test_functions_of_ints_are_refused(formula):
     f, _ = function(formula, math)
     with pytest.raises(TypeError, match="would drop the gradient"):
         f([Value(4.0)])
@@ -211,14 +209,25 @@ def test_mistakes_are_still_errors():
         math.ldexp(v, 0.5)
     with pytest.raises(TypeError, match="real number"):
         math.atan2(v, "1")
+    with pytest.raises(TypeError, match="once for each step"):
+        math.nextafter(v, 0, steps=2)
 
 
+BY_POWERS_OF_TWO = [2.0**n * x for n in range(-1074, 1024, 9) for x in (1 - 2**-53, 1, 1 + 2**-52)]
+
+
+@pytest.mark.usefixtures("cpu")
 @pytest.mark.parametrize(
     ("formula", "numbers"),
     [
-        ("log10(x)", [10.0**n for n in range(-20, 23)]),
+        ("log10(x)", [10.0**n for n in range(-307, 309)]),
         ("log2(x)", [2.0**n for n in range(-1074, 1024, 7)]),
         ("hypot(3 * x, 4 * x, 12 * x)", [1.0, 7.0, 2.0**-1000, 2.0**1000]),
+        ("gamma(x)", [float(n) for n in range(1, 24)]),
+        ("erfc(x)", [0.0]),
+        ("frexp(x)[0]", BY_POWERS_OF_TWO),
+        ("ulp(x)", BY_POWERS_OF_TWO),
+        ("nextafter(x, 0)", BY_POWERS_OF_TWO),
         ("fsum(x for _ in range(10))", [0.1, 0.7]),
         ("fsum([1e100, x, -1e100, x])", [1.0, 1e-30]),
     ],
@@ -228,6 +237,26 @@ def test_round_answers_stay_round(formula, numbers):
     ours, theirs = (eval(f"lambda x: {formula}", dict(vars(m))) for m in (math, standard))
     points, wanted = list(zip(numbers)), [[theirs(x)] for x in numbers]
     for path, got in on_every_path(lambda p: [ours(*p)], points).items():
+        assert_same_bits(got, wanted, points, path)
+
+
+def test_fsum_of_values_is_exact():
+    rng = random.Random(0)
+    lists = [[1e100, 1.0, -1e100, 1e-100, 1e50, -1.0, -1e50], [1e16, 1.0, 1e-16], [-0.0]]
+    for _ in range(50):
+        xs = [rng.gauss(0, 1) * 10.0 ** rng.randint(-99, 99) for _ in range(20)]
+        lists.append(rng.sample([*xs, *[-x for x in xs if abs(x) > 1]], 20) + xs)
+    for xs in lists:
+        assert repr(math.fsum(map(Value, xs)).data) == repr(standard.fsum(xs))
+        assert value_and_grad(math.fsum)(xs) == (standard.fsum(xs), [1.0] * len(xs))
+
+
+def test_fma_rounds_once():
+    rng = random.Random(0)
+    pairs = [(rng.uniform(-9, 9), 10 ** rng.uniform(-99, 99)) for _ in range(100)]
+    points = [(x, y, z) for x, y in pairs for z in (-x * y, y)]
+    wanted = [[float(Fraction(x) * Fraction(y) + Fraction(z))] for x, y, z in points]
+    for path, got in on_every_path(lambda p: [math._ON_VALUES["fma"](*p)], points).items():
         assert_same_bits(got, wanted, points, path)
 
 
@@ -263,6 +292,8 @@ SMOOTH = {
     "exp2(x)": lambda x: 2**x,
     "fma(x, y, z)": lambda x, y, z: x * y + z,
     "fmod(x, y)": lambda x, y: x - y * int(x / y),
+    "frexp(x)[0] * x": lambda x: x * x / 2 ** (mp.floor(mp.log(abs(x), 2)) + 1),
+    "nextafter(x, y) * y + ulp(x)": lambda x, y: x * y,
     "fsum([x * y, 1e30, z * z, -1e30])": lambda x, y, z: x * y + z * z,
     "hypot(x, y, z)": lambda *xs: mp.norm(xs),
     "ldexp(x, -3)": lambda x: x / 8,

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 
 from ..core.op import Op, Trait, names_with
+from ..core.special import Derivative
 
 
 def _bend(x: float) -> tuple[float]:
@@ -68,7 +69,7 @@ _ROOM = {
     "divide": lambda x, y: (inf, abs(y) / 4),
     **_each("erf erfc ndtr", _bell),
     **_each("log_ndtr log_ndtr_slope", lambda x: _bell(x) if x > 0 else (max(0.5, -x / 4),)),
-    "sinc": lambda x: (0.5 / math.pi,),
+    "sinc": lambda x: (0.5 / math.pi,),  # sin's, at its pace
     "log1p": lambda x: (abs(1 + x) / 4,),
     "tan": lambda x: (abs(math.cos(x)) / 4 if math.isfinite(x) else 0.0,),
 }
@@ -89,6 +90,7 @@ def is_opaque(op: Op) -> bool:
 def strain(op: Op, inputs: Sequence[float], moves: Sequence[float]) -> float:
     """The share of the allowed distance that `moves` use up. Over 1 is too far."""
     rooms: Sequence[float]
+    op = op.of if isinstance(op, Derivative) else op  # it has the same poles and period
     if is_opaque(op):
         rooms = [max(abs(x), 1.0) / 4 for x in inputs]
     elif op.name in _UNLIMITED:
