@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
@@ -59,33 +59,36 @@ def is_code(thing: Any) -> bool:
     return isinstance(thing, (FunctionType, MethodType, functools.partial))
 
 
-def contents(model: Any, with_methods: bool = False) -> Iterator[tuple[str, Any]]:
+def contents(model: Any, with_methods: bool = False) -> list[tuple[str, Any]]:
     """Each Value and Module in the model, once, under its first path.
 
     `with_methods` adds, after those, the ones that only the code of a Module's class names.
     """
     seen: dict[int, Any] = {id(model): model}
+    found: list[tuple[str, Any]] = []
     modules = [("", model)]
 
-    def visit(path: str, held: Iterable[tuple[Any, Any]]) -> Iterator[tuple[str, Any]]:
+    def visit(path: str, held: Iterable[tuple[Any, Any]]) -> None:
         for key, item in held:
             if (type(item) in ATOMS and type(item) is not Value) or id(item) in seen:
                 continue
             seen[id(item)] = item
             # Quoting odd keys keeps two paths from spelling one name, as {1: a, "1": b} would.
             is_plain = type(key) is int or (type(key) is str and key.isidentifier())
-            name = f"{path}{key if is_plain else repr(key)}"
-            if isinstance(item, (Value, Holder)):
-                yield name, item
+            name = f"{path}{key}" if is_plain else f"{path}{key!r}"
+            if isinstance(item, Value):
+                found.append((name, item))
+                continue
             if isinstance(item, Holder):
+                found.append((name, item))
                 modules.append((f"{name}.", item))
-            if not isinstance(item, Value):
-                yield from visit(f"{name}.", parts(item))
+            visit(f"{name}.", parts(item))
 
-    yield from visit("", parts(model))
+    visit("", parts(model))
     for path, module in modules if with_methods else ():
         methods = ("__call__", "forward")
-        yield from visit(path, [(name, getattr(type(module), name, None)) for name in methods])
+        visit(path, [(name, getattr(type(module), name, None)) for name in methods])
+    return found
 
 
 def _attributes(thing: Any) -> list[tuple[str, Any]]:

@@ -52,6 +52,11 @@ def cross_entropy(output: Any, target: Any) -> Any:
     return logsumexp([logit - right for logit in logits])
 
 
+def penalized(output: Any, target: Any, loss: Any, weights: list[Value], strength: float) -> Any:
+    """The loss, plus `strength` times half the sum of the weights' squares."""
+    return loss(output, target) + 0.5 * strength * dot(weights, weights)
+
+
 def softmax(logits: Iterable[Any]) -> list[Any]:
     """Probabilities in proportion to exp(logit)."""
     logits = flat_list(logits, "softmax")

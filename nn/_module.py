@@ -46,7 +46,7 @@ class Module(Holder):
         """`parameters()`, each with the path to it, such as `layers.0.neurons.1.w.2`."""
         names = {id(thing): name for name, thing in contents(self)}
         unique = graph.distinct(self.parameters())
-        return [(names.get(id(p), f"parameters.{i}"), p) for i, p in enumerate(unique)]
+        return [(names.get(id(p)) or f"parameters.{i}", p) for i, p in enumerate(unique)]
 
     def zero_grad(self) -> None:
         """Set every weight's gradient to 0."""
@@ -54,7 +54,8 @@ class Module(Holder):
 
     def state_dict(self) -> dict[str, float]:
         """Every weight's number, by name."""
-        return {name: p.data for name, p in self.named_parameters()}
+        state = {name: p.data for name, p in self.named_parameters()}
+        return _State(state, self._fitted_columns) if self._fitted_columns else state
 
     def load_state_dict(self, state: Mapping[str, float]) -> None:
         """Set every weight from `state`. If anything is wrong with it, set none."""
@@ -62,8 +63,24 @@ class Module(Holder):
             raise TypeError("load_state_dict takes a state_dict(). For a file, use nn.load.")
         weights = dict(self.named_parameters())
         check_names(list(weights), list(state))
-        numbers = [real(state[name], f"The weight {name!r}") for name in weights]
+        numbers = [
+            x if type(x := state[name]) is float else real(x, f"The weight {name!r}")
+            for name in weights
+        ]
         assign(list(weights.values()), numbers)
+        if isinstance(state, _State):
+            vars(self)[COLUMNS] = state.columns
+
+
+class _State(dict[str, float]):
+    """Weights that were fitted on a frame. They mean nothing without the order of its columns."""
+
+    def __init__(self, numbers: Any = (), columns: Any = None) -> None:
+        super().__init__(numbers)
+        self.columns = columns
+
+    def copy(self) -> _State:
+        return _State(self, self.columns)
 
 
 def check_names(wanted: Sequence[str], given: Sequence[str]) -> None:

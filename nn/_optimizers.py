@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from micrograd import Value, sqrt
 from micrograd.core import graph
@@ -17,12 +17,28 @@ from ._module import Module, assign
 
 # update(weight, gradient, *memory) -> (new weight, *new memory)
 Update = Callable[..., tuple[Any, ...]]
+Rate = float | Callable[[int], float]
+"""A learning rate, or a schedule: a function of the number of steps taken so far."""
+
+
+class Place(NamedTuple):
+    """Where `fit` has got to with an optimiser, so that its next call carries on from there."""
+
+    key: int | None  # of the shuffling and the dropping, once either has needed one
+    epoch: int
+    step: int  # within that epoch
+    rows: int
+    batch_size: int
 
 
 class Optimizer:
     """What `SGD` and `Adam` share: the weights, a memory for each, and the count of steps."""
 
-    def __init__(self, params: Iterable[Value], lr: float, remembered: int) -> None:
+    SETTINGS: tuple[str, ...]
+    MEMORIES: tuple[str, ...]
+    _place: Place | None = None
+
+    def __init__(self, params: Iterable[Value], lr: Rate) -> None:
         if isinstance(params, Module) or not isinstance(params, Iterable):
             raise TypeError("An optimiser takes a list of weights: pass model.parameters()")
         given = list(params)
@@ -34,7 +50,7 @@ class Optimizer:
         self.params = list(dict.fromkeys(given))
         self.lr = lr
         self.steps = 0
-        self.memory: list[Sequence[float]] = [[0.0] * len(self.params) for _ in range(remembered)]
+        self.memory: list[Sequence[float]] = [[0.0] * len(self.params) for _ in self.MEMORIES]
 
     def zero_grad(self) -> None:
         """Set the gradient of every weight to 0."""
@@ -42,22 +58,31 @@ class Optimizer:
 
     def step(self) -> None:
         """Change every weight by its present gradient."""
-        self._commit(self._propose(), self.steps + 1)
+        self._commit(self._propose(), steps=self.steps + 1)
 
     def _propose(self) -> list[Sequence[float]]:
         """The new weights, then the new memory."""
-        update = self._rule(self.steps + 1.0, *self._settings())
+        update = self._rule(self.steps + 1.0, *self._settings(self._rate(self.steps)))
         weights, grads = (
             list(map(graph.number, self.params)),
             list(map(graph.gradient, self.params)),
         )
         return list(zip(*map(update, weights, grads, *self.memory), strict=True))
 
-    def _commit(self, columns: Sequence[Sequence[float]], steps: int) -> None:
-        assign(self.params, columns[0], lambda: vars(self).update(memory=columns[1:], steps=steps))
+    def _commit(self, columns: Sequence[Sequence[float]], **others: Any) -> None:
+        assign(self.params, columns[0], lambda: vars(self).update(others, memory=columns[1:]))
 
-    def _settings(self) -> list[float]:
-        """The numbers that the user may change between steps, checked."""
+    def _rate(self, steps: int) -> float:
+        """The learning rate after that many steps, checked."""
+        if callable(self.lr):
+            return checked_rate(self.lr(steps), steps)
+        return setting(self.lr, "lr")
+
+    def _check(self) -> None:
+        self._settings(0.0 if callable(self.lr) else self._rate(0))
+
+    def _settings(self, rate: float) -> list[float]:
+        """The rate, then the other numbers that the user may change between steps, checked."""
         raise NotImplementedError
 
     def _rule(self, step: Any, /, *settings: Any) -> Update:
@@ -70,19 +95,22 @@ class SGD(Optimizer):
     `weight_decay` is the fraction by which each weight shrinks after an update.
     """
 
+    SETTINGS = ("lr", "momentum", "weight_decay")
+    MEMORIES = ("change",)
+
     def __init__(
-        self, params: Iterable[Value], lr: float, momentum: float = 0, weight_decay: float = 0
+        self, params: Iterable[Value], lr: Rate, momentum: float = 0, weight_decay: float = 0
     ) -> None:
-        super().__init__(params, lr, remembered=1)
+        super().__init__(params, lr)
         self.momentum = momentum
         self.weight_decay = weight_decay
-        self._settings()
+        self._check()
 
-    def _settings(self) -> list[float]:
+    def _settings(self, rate: float) -> list[float]:
         return [
-            _setting(self.lr, "lr"),
-            _setting(self.momentum, "momentum", below=1),
-            _setting(self.weight_decay, "weight_decay", below=1),
+            rate,
+            setting(self.momentum, "momentum", below=1),
+            setting(self.weight_decay, "weight_decay", below=1),
         ]
 
     def _rule(self, step: Any, /, *settings: Any) -> Update:
@@ -99,30 +127,33 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Adam (Kingma and Ba, 2015). Each weight also shrinks by `lr * weight_decay`, as in AdamW."""
 
+    SETTINGS = ("lr", "betas", "eps", "weight_decay")
+    MEMORIES = ("mean", "mean_square")
+
     def __init__(
         self,
         params: Iterable[Value],
-        lr: float = 1e-3,
+        lr: Rate = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0,
     ) -> None:
-        super().__init__(params, lr, remembered=2)
+        super().__init__(params, lr)
         self.betas = betas
         self.eps = eps
         self.weight_decay = weight_decay
-        self._settings()
+        self._check()
 
-    def _settings(self) -> list[float]:
+    def _settings(self, rate: float) -> list[float]:
         if not isinstance(self.betas, (tuple, list)) or len(self.betas) != 2:
             raise TypeError(f"betas is a pair such as (0.9, 0.999), not {self.betas!r}")
         if self.eps == 0:
             raise ValueError("eps must be above 0, or a weight with no gradient would get 0/0")
         return [
-            _setting(self.lr, "lr"),
-            *[_setting(beta, "each of betas", below=1) for beta in self.betas],
-            _setting(self.eps, "eps"),
-            _setting(self.weight_decay, "weight_decay"),
+            rate,
+            *[setting(beta, "each of betas", below=1) for beta in self.betas],
+            setting(self.eps, "eps"),
+            setting(self.weight_decay, "weight_decay"),
         ]
 
     def _rule(self, step: Any, /, *settings: Any) -> Update:
@@ -140,7 +171,11 @@ class Adam(Optimizer):
         return update
 
 
-def _setting(number: Any, name: str, below: float = math.inf) -> float:
+def checked_rate(rate: Any, steps: int) -> float:
+    return setting(rate, f"lr({steps})")
+
+
+def setting(number: Any, name: str, below: float = math.inf) -> float:
     checked = real(number, name)
     if not 0 <= checked < below:
         limit = "finite" if below == math.inf else f"below {below}"

@@ -1,44 +1,50 @@
-"""Save and load weights as JSON. docs/file-format.md describes the file."""
+"""Save and load weights and optimisers as JSON. docs/file-format.md describes the file."""
 
 from __future__ import annotations
 
-import math
 import os
 import stat
+from collections import Counter
 from contextvars import copy_context
 from typing import Any
 
 from micrograd import Value
 from micrograd.core import graph
 from micrograd.core.op import TABLE, Op
-from micrograd.core.reals import real
 
+from . import _resuming
 from ._holdings import COLUMNS, containers_only, contents
 from ._layers import Neuron, Sequential
 from ._module import Module, assign, check_names, is_left_by_a_call
 
 FORMAT = "micrograd.nn"
 VERSION = 2
-_NONFINITE = ("nan", "inf", "-inf")  # JSON has no such numbers, so these are saved as text
 
 Path = str | os.PathLike[str]
 
 
-def save(model: Module, path: Path) -> None:
-    """Write the model's weights to `path`, bit for bit. On failure, an earlier file stays whole."""
+def save(model: Module, path: Path, optimizer: Any = None) -> None:
+    """Write the model's weights to `path`, bit for bit. On failure, an earlier file stays whole.
+
+    With the `optimizer`, training can later resume as if it had never stopped.
+    """
     import json
 
-    _check_call("save", model, path)
-    state = model.state_dict()
-    state |= {name: weight.data for name, weight in _frozen(model).items()}
-    weights = {name: x if math.isfinite(x) else str(x) for name, x in state.items()}
+    _check_call("save", model, path, optimizer)
+    layers, frozen = _survey(model)
+    state = model.state_dict() | {name: weight.data for name, weight in frozen.items()}
+    weights = dict(zip(state, map(_resuming.written, state.values()), strict=True))
     if not weights:
         raise ValueError(
             f"{type(model).__name__} has no weights to save. Keep each as a leaf, Value(number), "
             "in an attribute, list, tuple or dict, and update it by setting its .data."
         )
-    about = {"layers": _layers(model), "columns": model._fitted_columns or {}}
-    text = json.dumps({"format": FORMAT, "version": VERSION, **about, "weights": weights}, indent=1)
+    document = {"format": FORMAT, "version": VERSION, "layers": layers}
+    document |= {"columns": model._fitted_columns or {}, "weights": weights}
+    if optimizer is not None:
+        held = dict(model.named_parameters()) | frozen
+        document["optimizer"] = _resuming.state_of(optimizer, held)
+    text = json.dumps(document, indent=1)
     target = os.path.realpath(path)  # through a link, not over it
     if os.path.exists(target) and not os.path.isfile(target):
         raise OSError(f"Cannot save: {os.fspath(path)} is a folder or a device. Name a file.")
@@ -67,11 +73,11 @@ def save(model: Module, path: Path) -> None:
             os.remove(draft)
 
 
-def load(model: Module, path: Path) -> None:
-    """Set the model's weights from a file that `save` wrote. On failure, the model is unchanged."""
+def load(model: Module, path: Path, optimizer: Any = None) -> None:
+    """Set the model's weights, and the optimiser's state, from a file. On failure, set nothing."""
     import json
 
-    _check_call("load", model, path)
+    _check_call("load", model, path, optimizer)
     with open(path, "rb") as file:
         content = file.read()
     try:
@@ -83,60 +89,75 @@ def load(model: Module, path: Path) -> None:
             ) from None
         weights = _weights(document)
         if document["version"] == 1:
+            if optimizer is not None:
+                _resuming.restored(optimizer, {}, None)  # says that there is none
             context = copy_context()
             context.run(containers_only.set, True)
             context.run(model.load_state_dict, weights)
         else:
-            _load_version_2(model, weights, document.get("layers"), document.get("columns"))
+            _load_version_2(model, weights, document, optimizer)
     except ValueError as error:
         raise ValueError(f"Cannot load {os.fspath(path)}. {error}") from None
 
 
-def _load_version_2(model: Module, weights: dict[str, float], layers: Any, columns: Any) -> None:
+def _load_version_2(
+    model: Module, weights: dict[str, float], document: Any, optimizer: Any
+) -> None:
+    layers, columns = document.get("layers"), document.get("columns")
     is_whole = isinstance(layers, dict) and isinstance(columns, dict)
     if not (is_whole and all(type(names) is list for names in columns.values())):
         raise ValueError('It is damaged: it needs a table of "layers" and one of "columns".')
-    frozen = _frozen(model)
-    check_names([*model.state_dict(), *frozen], list(weights))
-    for path, ours in _layers(model).items():
+    our_layers, frozen = _survey(model)
+    held = dict(model.named_parameters()) | frozen
+    is_usual = type(model).load_state_dict is Module.load_state_dict
+    check_names(list(held) if is_usual else [*model.state_dict(), *frozen], list(weights))
+    for path, ours in our_layers.items():
         if layers.get(path, ours) != ours:
             raise ValueError(
                 f"It is for a model in which {path or 'the whole'} is {layers[path]!r:.200}, but "
                 f"here that is {ours!r:.200}. Build the model as it was saved or, to take the "
                 'numbers all the same, pass the file\'s "weights" to load_state_dict.'
             )
-    numbers = [real(weights.pop(name), name) for name in frozen]
-    model.load_state_dict(weights)
-    assign(list(frozen.values()), numbers)
-    vars(model)[COLUMNS] = {key: list(map(str, names)) for key, names in columns.items()}
+    state = (
+        {} if optimizer is None else _resuming.restored(optimizer, held, document.get("optimizer"))
+    )
+
+    def set_the_rest() -> None:
+        vars(model)[COLUMNS] = {key: list(map(str, names)) for key, names in columns.items()}
+        if state:
+            vars(optimizer).update(state)
+
+    if not is_usual:
+        model.load_state_dict({name: x for name, x in weights.items() if name not in frozen})
+        held = frozen
+    assign(list(held.values()), list(map(weights.__getitem__, held)), set_the_rest)
 
 
-def _frozen(model: Module) -> dict[str, Value]:
-    """The weights that the model uses but that `parameters()` leaves out."""
-    listed, modules = set(map(id, model.parameters())), {"": model}
-    found = {}
-    for path, thing in contents(model, with_methods=True):
+def _survey(model: Module) -> tuple[dict[str, Any], dict[str, Value]]:
+    """What our own layers are made of, besides weights: activations, and a Sequential's steps.
+
+    Also, the weights that the model uses but that `parameters()` leaves out.
+    """
+    listed, modules = set(map(id, model.parameters())), {}
+    layers: dict[str, Any] = {}
+    frozen = {}
+    for path, thing in [("", model), *contents(model, with_methods=True)]:
+        if id(thing) in listed:
+            continue
         if isinstance(thing, Module):
             modules[path] = thing
-        elif graph.is_variable(thing) and id(thing) not in listed:
+        elif graph.is_variable(thing):
             owner = path
             while owner not in modules:
                 owner = owner.rpartition(".")[0]
             if not is_left_by_a_call(thing, modules[owner]):
-                found[path] = thing
-    return found
-
-
-def _layers(model: Module) -> dict[str, Any]:
-    """What our own layers are made of, besides weights: activations, and a Sequential's steps."""
-    found: dict[str, Any] = {}
-    for path, thing in [("", model), *contents(model, with_methods=True)]:
+                frozen[path] = thing
         if isinstance(thing, Neuron):
             is_linear = not getattr(thing, "nonlin", True)
-            found[path] = "linear" if is_linear else _name(thing.activation or TABLE["relu"])
+            layers[path] = "linear" if is_linear else _name(thing.activation or TABLE["relu"])
         elif isinstance(thing, Sequential):
-            found[path] = ["module" if isinstance(x, Module) else _name(x) for x in thing.layers]
-    return found
+            layers[path] = ["module" if isinstance(x, Module) else _name(x) for x in thing.layers]
+    return layers, frozen
 
 
 def _name(function: Any) -> str:
@@ -155,21 +176,18 @@ def _weights(document: Any) -> dict[str, float]:
         )
     if version not in (1, 2) or not isinstance(weights, dict):
         raise ValueError('It is damaged: it needs a "version" and a table of "weights".')
-    for name, x in weights.items():
-        if type(x) not in (int, float) and x not in _NONFINITE:
-            raise ValueError(f"The weight {name!r:.80} is not a number: {x!r:.40}.")
-    return {name: float(x) if x in _NONFINITE else x for name, x in weights.items()}
+    return dict(zip(weights, map(_resuming.read, weights, weights.values()), strict=True))
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, item in pairs:
-        if key in table:
-            raise ValueError(f"It has two entries for {key!r:.80}. Keep one.")
-        table[key] = item
+    if len(table := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"It has two entries for {key!r:.80}. Keep one.")
     return table
 
 
-def _check_call(name: str, model: object, path: object) -> None:
+def _check_call(name: str, model: object, path: object, optimizer: object) -> None:
     if not isinstance(model, Module) or not isinstance(path, (str, os.PathLike)):
         raise TypeError(f'Write nn.{name}(model, "weights.json"): a Module first, then a path')
+    if optimizer is not None:
+        _resuming.check_optimizer(optimizer)

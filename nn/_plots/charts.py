@@ -10,7 +10,7 @@ from micrograd import Value
 from micrograd.core.extras import require
 
 from .._layers import count
-from .._training.fit import predict
+from .._training.predict import predict
 from .._training.tables import Table
 from .axes import INK, NEGATIVE, POSITIVE, axes, literal, matplotlib, names
 
@@ -23,13 +23,22 @@ MAX_RESOLUTION, MAX_SQUARES = 1000, 200_000
 
 
 def loss(history: Any, ax: Axes | None = None, *, label: object = None) -> Axes:
-    """The loss per epoch, from `fit`'s history or a list. Over a wide range, on a log scale."""
+    """The loss per epoch, from `fit`'s history or a list. Over a wide range, on a log scale.
+
+    A validation loss is dashed, with a dot at its lowest.
+    """
     losses = getattr(history, "loss", history)
     if isinstance(losses, str) or not isinstance(losses, Iterable):
         raise TypeError(f"Expected the history from fit, or a list of losses, not {history!r:.40}")
     losses = [_one_loss(x) for x in losses]
     ax = axes(ax)
     (line,) = ax.plot(range(1, len(losses) + 1), losses, marker="o" if len(losses) == 1 else "")
+    titles = [] if label is None else [literal(label)]
+    if held_out := list(getattr(history, "validation_loss", ())):
+        (dashed,) = ax.plot(range(1, len(held_out) + 1), held_out, "--", color=line.get_color())
+        dashed.set(marker="o", markevery=[held_out.index(min(held_out))])
+        dashed.set_label(" " + ", ".join([*titles, "validation"]))
+        titles = titles or ["training"]
     drawn: Any = [curve.get_ydata() for curve in ax.lines]
     finite = [y for ys in drawn for y in ys if math.isfinite(y)]
     ax.set_yscale("log" if finite and 0 < 30 * min(finite) < max(finite) else "linear")
@@ -39,8 +48,8 @@ def loss(history: Any, ax: Axes | None = None, *, label: object = None) -> Axes:
     )
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
-    if label is not None:
-        line.set_label(f" {literal(label)}")  # a legend skips labels that start with _
+    if titles:
+        line.set_label(f" {titles[0]}")  # a legend skips labels that start with _
         ax.legend(frameon=False)
     return ax
 

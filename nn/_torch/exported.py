@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from micrograd.compiler import arguments
-from micrograd.core import graph
+from micrograd.core import graph, scope
 from micrograd.derivatives import trees
 
+from .._dropout import Draw, draws
 from .._module import Module
-from .._training.purity import check_leaves, is_ours, trace_model
+from .._training.blueprint import Blueprint
+from .._training.purity import check_leaves, checked_call, outline, trace_model
 from .plan import Plan
 
 
@@ -20,14 +22,27 @@ class Exported(torch.nn.Module):
     """What `to_torch` returns. It takes a tensor with a row per case, and gives the same."""
 
     like: Tensor
+    draws = 0
 
     def __init__(self, model: Module, example_x: Any) -> None:
         super().__init__()
         example = example_x.detach().cpu().numpy() if isinstance(example_x, Tensor) else example_x
         numbers, form = trees.flatten(example, "example_x")
         example = trees.copied(example, graph.number)
-        f = (lambda x: model(x)) if is_ours(model) else model
-        traced = trace_model(model, f, [example], differentiable=True)
+        is_ours = Blueprint(model).is_ours
+
+        def output(x: Any, draw: Draw) -> Any:
+            draws.set(draw)
+            return scope.prepared(model)(x)
+
+        def given(x: Any, drawn: list[Any]) -> Any:
+            return output(x, iter(drawn).__next__)
+
+        self.draws = outline(model, output, [example])[0]
+        examples = [example, [1.0] * self.draws]
+        traced = trace_model(
+            model, lambda *args: checked_call(given, args, is_ours), examples, differentiable=True
+        )
         self.output_form = traced.result_form
         if not (numbers and trees.size(self.output_form)):
             raise ValueError("to_torch needs at least one number in example_x and in the output")
@@ -57,7 +72,11 @@ class Exported(torch.nn.Module):
             )
         if x.ndim != 2:
             x = x.flatten(1) if x.ndim > 2 else x[:, None]
-        rows, shape = self.plan.forward(x.to(self.like.dtype)), self.output_shape
+        x = x.to(self.like.dtype)
+        if self.draws:  # Dropout acts in training mode, like PyTorch's own
+            drawn = x.new_ones(len(x), self.draws)
+            x = torch.cat([x, drawn.uniform_() if self.training else drawn], 1)
+        rows, shape = self.plan.forward(x), self.output_shape
         if shape is None:  # a tuple, dict or ragged list, of tensors
             parts = rows.split(arguments.widths(self.output_form), 1)  # type: ignore[no-untyped-call]
             return arguments.from_rows(self.output_form, iter(parts))

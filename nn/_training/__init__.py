@@ -1,9 +1,13 @@
 """`fit` and `predict`.
 
-fit.py         check what was asked, and choose a path
-tables.py      check the cases
-eager.py       the job, and its steps in plain Python
-compiled.py    the same steps as native code
-purity.py      whether one trace of the model stands for every case
-progress.py    the bar
+fit.py, predict.py    check what was asked, and run it
+choice.py             on which path
+tables.py             check the cases
+job.py                what both paths share: the cases of each step, their draws, and the history
+eager.py              the steps in plain Python
+compiled.py           the same steps as native code
+purity.py             whether one trace of the model stands for every case
+blueprint.py          whether a model is all ours, and if so, exactly how it is built
+traces.py             trace each shape of model and case only once
+progress.py           the bar, and advice
 """

@@ -2,223 +2,305 @@
 
 from __future__ import annotations
 
+import struct
 import time
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from micrograd import Value
 from micrograd.compiler.arguments import Array
+from micrograd.compiler.plan.memory import padded
 from micrograd.compiler.program import Program
-from micrograd.compiler.runtime.descent import Descent
+from micrograd.compiler.runtime.batches import Batch, Mixture, Shape
+from micrograd.compiler.runtime.descent import Descent, Epochs, Run
 from micrograd.compiler.runtime.mapping import Mapper
 from micrograd.core import graph, scope
-from micrograd.core.clock import now
-from micrograd.derivatives import sweeps, trees
-from micrograd.tracing.capture import trace
-from micrograd.tracing.flat import Graph
-from micrograd.tracing.purity import fingerprint
+from micrograd.derivatives import trees
 
-from .eager import FEW_ROWS, ROW_BITS, EagerTrainer, Job, naming_row
-from .purity import Attributes, check_leaves, is_ours, trace_model
-from .tables import Table
+from .._optimizers import Place, checked_rate
+from .blueprint import Blueprint, is_our_optimizer
+from .eager import FEW_ROWS, EagerTrainer
+from .job import ROW_BITS, Job, naming_row
+from .purity import outline, trace_model
+from .tables import Cases, Table, by_shape
+from .traces import TracedCase, kept, key_of_case, size_of, trace_case, trace_rule
 
 _PAUSE = 0.1  # seconds in native code between looks at the progress bar and Ctrl-C
-_MOST_ROWS = 1 << 18  # of shuffled order, made ahead of time
+_MOST_AHEAD = 1 << 18  # rows of shuffled order, or weights that may prove the best, made at once
+
+
+class _Group(NamedTuple):
+    """The cases of one shape."""
+
+    rows: Any
+    tables: list[Array]
+    traced: TracedCase
+
+
+class _Whole(NamedTuple):
+    """How things stood after the last whole step."""
+
+    state: Array  # the weights, and then each memory
+    steps: int
+    place: Place
 
 
 class NativeTrainer:
     """Does what `EagerTrainer` does, many steps to a native call."""
 
     def __init__(self, job: Job) -> None:
-        self.job, self.optimizer = job, job.optimizer
-        self.tables = [job.X.matrix(), job.Y.matrix()]
-        self.case, self.fixed = _trace_case(job)
-        self.codes: dict[tuple[bool, bool], Descent] = {}
-        self.exact = False
-        self.weights, self.eager = list(self.optimizer.params), EagerTrainer(job)
-        self.as_traced: tuple[Attributes, list[Any] | None] | None = None
+        self.job, self.optimizer, self.eager = job, job.optimizer, EagerTrainer(job)
+        self.weights, self.exact = list(self.optimizer.params), False
         self.stride = 1  # steps to a call
+        self.traces: dict[Any, tuple[Any, Any, TracedCase]] = {}  # a case and its key, by shape
+        self._sort()
 
-    def expect_changes(self) -> None:
-        if self.as_traced is None:
-            job = self.job
-            is_plain = is_ours(job.model, job.loss)  # then no code of the user's can be involved
-            self.as_traced = Attributes([job.model, job.loss]), None if is_plain else _outline(job)
+    def _sort(self) -> None:
+        self.groups = [
+            [self._group(cases, rows) for rows in by_shape(cases.X, cases.Y)]
+            for cases in self.job.all_cases
+        ]
+        self.runs: dict[tuple[bool, bool], Run] = {}
+
+    def _group(self, cases: Cases, rows: Sequence[int]) -> _Group:
+        job, case = self.job, cases.row(rows[0])
+        forms = [trees.flatten(part, "")[1] for part in case]
+        shape = *forms, *[str(trees.names(form)) for form in forms], *map(type, case)
+        if shape not in self.traces:
+            with naming_row(rows[0], cases.X.name):
+                key = key_of_case(job, *case)
+                self.traces[shape] = case, key, trace_case(job, *case, key)
+        numbers = np.arange(len(rows)) if isinstance(rows, range) else np.array(rows)
+        return _Group(numbers, [cases.X.matrix(rows), cases.Y.matrix(rows)], self.traces[shape][2])
 
     def keeps_up(self, has_new_data: bool) -> bool:
-        """Whether the trace still stands for the job, after whatever a callback did."""
-        assert self.as_traced
-        job, (attributes, outline) = self.job, self.as_traced
-        for table, source in zip(self.tables, (job.X, job.Y), strict=True) if has_new_data else ():
-            if table.shape != (matrix := source.matrix()).shape:
-                return False
-            table[:] = matrix
-        if self.weights != self.optimizer.params or attributes.first_change():
-            return False
-        return is_ours() if outline is None else outline == _outline(job)
+        """Whether the traces still stand for the job, after whatever a callback did."""
+        job = self.job
+        is_same = self.weights == self.optimizer.params and is_our_optimizer(self.optimizer)
+        if job.blueprint.is_ours:
+            is_same &= job.blueprint.is_current((job.model, job.loss))
+        elif is_same:
+            is_same = False
+            with suppress(Exception):  # starting again raises it, or takes the eager path
+                is_same = all(key_of_case(job, *x) == key for x, key, _ in self.traces.values())
+        if not is_same:
+            job.blueprint = Blueprint((job.model, job.loss))
+        return is_same and not has_new_data
 
-    def _code(self) -> Descent:
+    def _run(self) -> Run:
+        job, (groups, *held_out) = self.job, self.groups
         key = self.exact, bool(getattr(self.optimizer, "momentum", 0))  # the rule's one branch
-        if key not in self.codes:
-            job, rule = self.job, _trace_rule(self.optimizer)
-            self.codes[key] = Descent(
-                self.case, rule, self.tables, job.batch_size, job.mean, self.exact
+        if key not in self.runs:
+            only = groups[0].traced if len(groups) == 1 else None
+            size, are_all = job.batch_size, job.steps_per_epoch == 1
+            options = size, job.mean, bool(held_out)
+
+            def build() -> Descent:
+                batch = Batch(only.case, size, self.exact, are_all) if only else None
+                return Descent(batch, len(self.weights), trace_rule(self.optimizer), *options)
+
+            about = only, len(self.weights), type(self.optimizer), *key, are_all, *options
+            code = kept(("descent", *about), build, lambda made: size_of(made.plan.graph))
+            rows = groups[0].tables if only else self._mixture(groups, size / job.cases.count)
+            self.runs[key] = Run(code, rows, self._mixture(held_out[0]) if held_out else None)
+        return self.runs[key]
+
+    def _mixture(self, groups: list[_Group], share: float | None = None) -> Mixture:
+        """Code for that share of the cases at a time or, with None, for the loss alone of all."""
+
+        def shape(group: _Group) -> Shape:
+            case, usual = group.traced.case, len(group.rows) * (share or 1)
+            size = 1 if usual < 2.5 else padded(min(round(usual), 64))
+            return kept(
+                ("shape", group.traced, size, share and self.exact),
+                lambda: (
+                    Shape(case, size, self.exact) if share else Shape(case.loss_only(), size, True)
+                ),
+                lambda made: size_of(made.layout.graph),
             )
-        return self.codes[key]
 
-    def run(self, losses: list[float], until: int) -> Iterator[float]:
-        """Add to `losses` until there are `until` epochs. Now and then, yield the epochs done."""
+        return Mixture([*map(shape, groups)], [g.rows for g in groups], [g.tables for g in groups])
+
+    def run(self, until: int) -> Iterator[float]:
+        """Add to the history until it has `until` epochs. Now and then, yield the epochs done."""
         job, optimizer = self.job, self.optimizer
-        per_epoch = -(-job.X.count // job.batch_size)
-        settings, fixed = optimizer._settings(), list(map(graph.number, self.fixed))
-        # The weights and memories, and the number of steps, after the last whole step.
-        whole = (
-            np.array([list(map(graph.number, optimizer.params)), *optimizer.memory]),
-            optimizer.steps,
-        )
+        optimizer._check()
+        self.fixed = [_numbers(g.traced.fixed_values(job)) for gs in self.groups for g in gs]
+        state = np.array([_numbers(self.weights), *optimizer.memory])
+        self.whole = _Whole(state, optimizer.steps, job.place())
         try:
-            while len(losses) < until:
-                first = len(losses)
-                epochs = min(until - first, max(1, _MOST_ROWS // job.X.count))
-                order, totals, done = self._order(first, epochs), np.zeros(epochs), 0
-                while done < epochs * per_epoch:
-                    wanted = min(self.stride, epochs * per_epoch - done)
-                    whole, taken = self._advance(
-                        whole, (fixed, settings), order, totals, done, wanted
-                    )
-                    done += taken
-                    losses += job.epoch_loss(
-                        totals[len(losses) - first : done // per_epoch]
-                    ).tolist()
-                    if taken < wanted and self._code().gates_dropped:
-                        self.exact = True
-                    elif taken < wanted:
-                        self._commit(whole)
-                        epoch, start = len(losses), done % per_epoch * job.batch_size
-                        batch = self._order(epoch, 1).ravel()[start : start + job.batch_size]
-                        self.eager.diverged(self._suspects(batch), epoch)
-                    yield first + done / per_epoch
+            while left := job.epochs_left(until):
+                ahead = sum(cases.count for cases in job.all_cases)
+                ahead = max(ahead, len(self.weights) // 8 if job.patience else 0)
+                count = 1 if self.whole.place.step else min(left, max(1, _MOST_AHEAD // ahead))
+                yield from self._run_epochs(count)
         finally:
-            self._commit(whole)
+            self._commit()
 
-    def _advance(
-        self,
-        whole: tuple[Array, int],
-        constants: tuple[Sequence[float], Sequence[float]],
-        order: Any,
-        totals: Array,
-        done: int,
-        wanted: int,
-    ) -> tuple[tuple[Array, int], int]:
-        """Take up to `wanted` steps. Gives the state after the last whole one, and their number."""
-        code, (state, steps), (fixed, settings) = self._code(), whole, constants
-        code.write(state, fixed, steps, settings)
-        began = time.perf_counter()
-        taken = code.run(order, totals, done, wanted)
+    def _run_epochs(self, count: int) -> Iterator[float]:
+        job, place, first = self.job, self.whole.place, len(self.job.history.loss)
+        per_epoch, done = job.steps_per_epoch, place.step
+        seed = job.seed_of(place.epoch) if any(g.traced.case.draws for g in self.groups[0]) else 0
+        room = np.empty((count if job.patience else 1, len(self.weights)))
+        epochs = Epochs(self._order(place.epoch, count), seed, np.zeros((count, 2)), room)
+        while done < count * per_epoch:
+            taken, has_failed = self._advance(
+                epochs, done, min(self.stride, count * per_epoch - done)
+            )
+            if job.first_loss is None and taken:  # the first call takes one step
+                rows = min(place.batch_size, place.rows - done * place.batch_size)
+                job.first_loss = float(epochs.totals[0, 0]) / rows
+            done += taken
+            self._record(epochs, len(job.history.loss) - first, done // per_epoch, place)
+            if has_failed and self._run().gates_dropped:
+                self.exact = True
+            elif has_failed:
+                self._commit()
+                _, epoch, step, _, size = self.whole.place
+                batch = self._order(epoch, 1).ravel()[step * size :][:size].astype(int)
+                self.eager.diverged(self._suspects(self.groups[0], batch), epoch)
+            yield first + done / per_epoch
+
+    def _advance(self, epochs: Epochs, done: int, wanted: int) -> tuple[int, bool]:
+        """Take up to `wanted` steps. Gives their number, and whether the next one failed."""
+        run, (state, steps, place), optimizer = self._run(), self.whole, self.optimizer
+        began, per_epoch = time.perf_counter(), self.job.steps_per_epoch
+        rates = _rates(optimizer.lr, steps, wanted) if callable(optimizer.lr) else None
+        wanted = wanted if rates is None else len(rates)
+        settings = optimizer._settings(optimizer._rate(0) if rates is None else 0.0)
+        run.fix(self.fixed)
+        run.write(state, steps, settings)
+        totals = epochs.totals[done // per_epoch : -(-(done + wanted) // per_epoch)]
+        so_far = totals[0, 0]
+        taken = run.steps(epochs, done, wanted, rates)
         pace = (time.perf_counter() - began) / max(taken, 1)
         self.stride = max(1, min(int(_PAUSE / pace), 1000 * self.stride))
-        if taken < wanted:  # the failed step spoilt the weights, so go again and stop before it
-            code.write(state, fixed, steps, settings)
-            code.run(order, totals.copy(), done, taken)
-        return (code.read(), steps + taken), taken
+        has_failed = taken < wanted
+        if self.job.validation and not (is_fine := np.isfinite(totals[:, 1])).all():
+            taken = (done // per_epoch + int(is_fine.argmin()) + 1) * per_epoch - done
+            has_failed = False
+        if taken < wanted:  # go again, and stop before what went wrong
+            totals[:], totals[0, 0] = 0.0, so_far
+            run.write(state, steps, settings)
+            run.steps(epochs, done, taken, rates)
+        self.whole = _Whole(run.read(), steps + taken, self.job.after(place, taken))
+        return taken, has_failed
 
-    def _commit(self, whole: tuple[Array, int]) -> None:
-        self.optimizer._commit(whole[0].tolist(), whole[1])
-        self.eager.clear()
+    def _record(self, epochs: Epochs, start: int, stop: int, place: Place) -> None:
+        job, totals, held_out = self.job, epochs.totals[start:stop], self.job.validation
+        losses = job.reduced(totals[:, 0], place.rows - place.step * place.batch_size).tolist()
+        others = job.reduced(totals[:, 1], held_out.count).tolist() if held_out else []
+        is_bad = bool(others) and not np.isfinite(others[-1])
+        good = len(losses) - is_bad
+        job.record(
+            losses[:good], others[:good], lambda i: (self.weights, epochs.weights[start + i])
+        )
+        if held_out and is_bad:  # plain Python names the row and the cause
+            self._commit()
+            suspects = self._suspects(self.groups[1], np.arange(held_out.count))
+            loss = self.eager.validation_loss(held_out, suspects)
+            job.record(losses[good:], [loss], lambda _: (self.weights, self.whole.state[0]))
 
-    def _suspects(self, batch: Any) -> list[int]:
+    def _commit(self) -> None:
+        state, steps, place = self.whole
+        self.optimizer._commit(state.tolist(), steps=steps, _place=place)
+        blueprint = self.job.blueprint
+        graph.clear_gradients(blueprint.values if blueprint.is_ours else self.eager.weights)
+
+    def _suspects(self, groups: list[_Group], batch: Any) -> list[int]:
         """The rows of a failed step, but of a large one only those whose loss is not finite."""
-        if len(batch) > FEW_ROWS:
-            losses = self.case.copy()
-            losses.outputs = losses.outputs[:1]
-            cuts = np.cumsum([2, *[table.shape[1] for table in self.tables]])
-            mapper = Mapper(
-                losses, [losses.inputs[a:b] for a, b in pairwise(cuts)], [1], exact=False
-            )
-            shared = [1.0, 1.0, *list(map(graph.number, self.weights + self.fixed))]
-            (found,), _ = mapper([table[batch] for table in self.tables], [shared])
-            bad = ~np.isfinite(found[:, 0])
-            batch = batch[bad] if bad.any() else batch
-        return batch.tolist()  # type: ignore[no-any-return]
+        bad = []
+        for rows, tables, traced in groups if len(batch) > FEW_ROWS else ():
+            if (chosen := np.isin(rows, batch)).any():
+                case = traced.case.loss_only()
+                mapper = Mapper(case.graph, case.inputs()[1:3], [1], exact=False)
+                shared = [[1.0, 1.0], _numbers(self.weights + traced.fixed_values(self.job))]
+                (found,), _ = mapper([table[chosen] for table in tables], shared)
+                bad += rows[chosen][~np.isfinite(found[:, 0])].tolist()
+        return (batch[np.isin(batch, bad)] if bad else batch).tolist()  # type: ignore[no-any-return]
 
     def _order(self, first: int, epochs: int) -> Any:
         job = self.job
-        rows = np.arange(job.X.count, dtype=np.uint64)
-        if job.shuffle_key is None:
-            return rows if job.batch_size == job.X.count else np.tile(rows, epochs)
+        rows = np.arange(job.cases.count, dtype=np.uint64)
+        if not job.shuffles:
+            return rows if job.steps_per_epoch == 1 else np.tile(rows, epochs)
         keys = job.sort_key(np.arange(first, first + epochs, dtype=np.uint64)[:, None], rows)
         keys.sort()
         return keys & ROW_BITS
 
 
-def _case_loss(job: Job, x: Any, y: Any) -> Any:
-    with naming_row(0):
-        if is_ours(job.model, job.loss):
-            return job.case_loss(x, y)
-        return scope.current().call(job.case_loss, x, y)
-
-
-def _outline(job: Job) -> list[Any]:
-    """What the model and the loss do to a case now. It costs far less than the gradient's trace."""
-    outline: list[Any] = []
-
-    def case(x: Any, y: Any) -> float:
-        inputs, began = trees.flatten([x, y], "The case")[0], now()
-        inside: Any = scope.current()
-        outline[:] = fingerprint(job.case_loss(x, y), began, inside.recorder.blocks[0], inputs)
-        return 0.0
-
-    trace(case, [job.X.first, job.Y.first])
-    return outline
-
-
-def _trace_case(job: Job) -> tuple[Graph, list[Value]]:
-    """The graph of one case's loss and gradients, and the Values in it that are not trained."""
-    weights = job.optimizer.params
-
-    def case(present: Value, factor: Value, x: Any, y: Any) -> list[Any]:
-        began = now()
-        loss = _case_loss(job, x, y)
-        nodes = graph.moved_by(weights, graph.made_since(began, [loss])[0])
-        return [loss * present, *sweeps.pull_values(nodes, [(loss, factor)], weights)]
-
-    examples = [1.0, 1.0, job.X.first, job.Y.first]
-    traced = trace_model(job.model, case, examples, weights=weights)
-    flat, fixed = (
-        traced.with_alarm() if traced.steps else traced.graph,
-        traced.outside[len(weights) :],
-    )
-    check_leaves(fixed)
-    if traced.steps:  # a check that fails makes the loss nan, and the eager path then raises it
-        flat.outputs[0] = flat.node("add", flat.outputs[0], flat.outputs.pop())
-    return flat, fixed
-
-
-def _trace_rule(optimizer: Any) -> Graph:
-    def step(controls: list[Value], own: list[Value]) -> Any:
-        return optimizer._rule(*controls)(*own)
-
-    return trace(step, [[1.0, *optimizer._settings()], [1.0] * (2 + len(optimizer.memory))]).graph
-
-
-def predict(model: Any, inputs: Table) -> list[Any]:
-    with naming_row(0):
-        traced = trace_model(
-            model, (lambda x: model(x)) if is_ours(model) else model, [inputs.first]
-        )
-    form = traced.result_form
-    row_form, result_form = ((list, (None,) * trees.size(f)) for f in (inputs.form, form))
-    program = Program(traced._replace(form=(tuple, (row_form,)), result_form=result_form))
+def _rates(schedule: Any, first: int, count: int) -> Array:
+    """The rates of the next steps, ahead of time. A bad one is an error only once it is due."""
+    rates: list[Any] = []
     try:
-        rows = program.map(inputs.matrix())
+        rates += map(schedule, range(first, first + count))
+    except Exception:
+        if not rates:
+            raise
+    if {float, int, np.float64}.issuperset(map(type, rates)):
+        array = np.array(rates, dtype=float)
+        if array.min() >= 0 and array.max() < np.inf:
+            return array
+    checked = [checked_rate(rates[0], first)]
+    with suppress(TypeError, ValueError):
+        checked += map(checked_rate, rates[1:], range(first + 1, first + count))
+    return np.array(checked)
+
+
+def _numbers(values: Sequence[Value]) -> Array:
+    return np.frombuffer(struct.pack(f"{len(values)}d", *map(graph.number, values)))
+
+
+def predict(model: Any, blueprint: Blueprint, inputs: Table) -> Any:
+    """The outputs, in an array if they fit one."""
+    groups = by_shape(inputs)
+    results = [_predict_alike(model, blueprint, inputs, rows) for rows in groups]
+    if len(groups) == 1:
+        return results[0]
+    outputs: list[Any] = [None] * inputs.count
+    for rows, found in zip(groups, results, strict=True):
+        for row, output in zip(rows, found if type(found) is list else found.tolist(), strict=True):
+            outputs[row] = output
+    return outputs
+
+
+def _predict_alike(model: Any, blueprint: Blueprint, inputs: Table, rows: Sequence[int]) -> Any:
+    x, is_ours = inputs.row(rows[0]), blueprint.is_ours
+
+    def output(x: Any, *_: Any) -> Any:
+        return scope.prepared(model)(x)
+
+    def build() -> tuple[Program, Any, list[Value], int]:
+        f, weights = (output, blueprint.values) if is_ours else (model, [])
+        traced = trace_model(model, f, [x], weights=weights)
+        sizes = trees.size(traced.form), len(traced.outside), trees.size(traced.result_form)
+        *forms, result_form = [(trees.ARRAY, (size,)) for size in sizes]
+        flat = traced._replace(form=(tuple, tuple(forms)), result_form=result_form, outside=[])
+        return (
+            Program(flat),
+            traced.result_form,
+            [] if is_ours else traced.outside,
+            size_of(flat.graph),
+        )
+
+    with naming_row(rows[0]):
+        key: tuple[Any, ...]
+        if is_ours:
+            key = "output", blueprint.text, trees.flatten(x, "")[1] if inputs.kinds else inputs.form
+        else:
+            key = "their output", *outline(model, output, [x])
+        program, form, values, _ = kept(key, build, lambda made: made[-1])
+    try:
+        numbers = _numbers(blueprint.values if is_ours else values)
+        found = program.map(inputs.matrix(rows), numbers, shared=1)
     except Exception as error:
-        if (row := getattr(error, "row", None)) is not None:
-            with naming_row(row):
-                model(inputs.row(row))  # raises it as the eager path does
+        if (place := getattr(error, "row", None)) is not None:
+            with naming_row(rows[place]):
+                model(inputs.row(rows[place]))  # raises it as the eager path does
         raise
-    if form is None or form[0] == trees.ARRAY or form == result_form:
-        return rows.reshape(len(rows), *trees.shape_of(form) or ()).tolist()  # type: ignore[no-any-return]
-    return [trees.unflatten(form, row) for row in rows.tolist()]
+    if form is None or form[0] == trees.ARRAY or form == (list, (None,) * found.shape[1]):
+        return found.reshape(len(found), *trees.shape_of(form) or ())
+    return [trees.unflatten(form, row) for row in found.tolist()]

@@ -1,44 +1,28 @@
-"""`fit` and `predict`: check what was asked, and run it on the eager or the compiled path."""
+"""`fit`: check what was asked, and run it on the eager or the compiled path."""
 
 from __future__ import annotations
 
 import math
-import sys
-import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
-from dataclasses import dataclass, field
+from contextlib import closing
 from typing import Any
 
 import micrograd
-from micrograd import compiler, plain
-from micrograd.core import floats, graph
+from micrograd.core import graph
 from micrograd.core.reals import is_a
-from micrograd.derivatives import trees
 
 from .._holdings import COLUMNS, contents
-from .._initial import Seed, generator
-from .._layers import MLP, Embedding, Layer, Neuron, Sequential, count
+from .._initial import Seed
+from .._layers import count
 from .._module import Module, assign
-from .._optimizers import SGD, Adam, Optimizer
-from .eager import BadRow, EagerTrainer, Job, naming_row
-from .progress import Progress
-from .purity import is_ours
-from .tables import Table, check_pairing
-
-
-@dataclass
-class History:
-    """What happened in one call of `fit`."""
-
-    loss: list[float] = field(default_factory=list)
-    """Per epoch: the mean or sum over all cases, each taken before its batch's update."""
-    compiled: bool = False
-    """Whether training ran as native code."""
-
-    def __repr__(self) -> str:
-        last = f", last loss {self.loss[-1]:.6g}" if self.loss else ""
-        return f"<History of {len(self.loss)} epochs{last}, compiled={self.compiled}>"
+from .._optimizers import Optimizer
+from . import choice
+from .blueprint import Blueprint, is_our_optimizer
+from .eager import EagerTrainer
+from .job import BadRow, History, Job
+from .predict import check_inputs, fitted_columns
+from .progress import Progress, warn_if_far_worse
+from .tables import Cases, Table
 
 
 def fit(
@@ -50,6 +34,8 @@ def fit(
     optimizer: Any,
     epochs: int,
     batch_size: int | None = None,
+    validation: tuple[Any, Any] | None = None,
+    patience: int | None = None,
     reduction: str = "mean",
     shuffle: bool = True,
     seed: Seed = None,
@@ -60,160 +46,122 @@ def fit(
     """Train `model` on the cases in X and Y, which are lists, arrays or data frames.
 
     - `batch_size=None` accumulates the gradient over all cases; 1 updates after each.
+    - `validation=(X, Y)` is more cases, whose loss is measured after each epoch.
+    - `patience=N` stops after N epochs with no new low in that. The model gets its best weights.
     - `reduction` is "mean" or "sum", over the cases of a batch.
+    - `seed` fixes the shuffling and the dropping. Both carry on where the optimiser left off.
     - `callback(history)` runs after each epoch. It may set `optimizer.lr`, or return True to stop.
     - `progress=None` shows a bar on a terminal or in a notebook only.
     - `compiled=None` runs native code if everything is built from this library's parts and the job
       is large enough. `compiled=True` promises that your own model and loss are pure functions.
     """
-    epochs = count(epochs, "epochs", least=0)
+    epochs, blueprint = count(epochs, "epochs", least=0), Blueprint((model, loss))
     _check_parts(model, loss, optimizer, callback)
+    if isinstance(model, Module) and not blueprint.is_ours:
+        _check_for_strays(model, getattr(optimizer, "params", ()))
     if reduction not in ("mean", "sum"):
         raise ValueError(f'reduction is "mean" or "sum", not {reduction!r:.40}')
-    as_lists, fitted = is_ours(model, loss), _fitted_columns(model)
-    inputs, targets = Table(X, "X", fitted, as_lists), Table(Y, "Y", fitted, as_lists)
-    most = math.inf if batch_size is None else count(batch_size, "batch_size")
-    _check_tables(model, inputs, targets)
-    rng = generator(seed)
-    key = rng.getrandbits(62) if shuffle and most < inputs.count else None
-    job = Job(model, loss, optimizer, inputs, targets, most, reduction == "mean", key)
-
-    trainer, advice = _trainer(job, epochs, compiled)
-    history = History(compiled=not isinstance(trainer, EagerTrainer))
-    undo = _checkpoint(model, optimizer)
+    if patience is not None and validation is None:
+        raise ValueError("patience watches the validation loss, so pass validation=(X, Y) too")
+    job = Job(
+        model,
+        loss,
+        optimizer,
+        blueprint,
+        *_read(model, X, Y, validation, as_lists=blueprint.is_ours),
+        patience=None if patience is None else count(patience, "patience"),
+        largest_batch=math.inf if batch_size is None else count(batch_size, "batch_size"),
+        mean=reduction == "mean",
+        shuffle=shuffle,
+        seed=seed,
+    )
+    _check_tables(job)
+    trainer, advice = _trainer(job, epochs, choice.checked(compiled))
+    history, start = job.history, _Start(model, optimizer)
     try:
-        with Progress(epochs, history.loss, progress, advice) as bar:
-            while len(history.loss) < epochs:
-                until = len(history.loss) + 1 if callback else epochs
-                with closing(trainer.run(history.loss, until)) as run:
+        with Progress(epochs, history, progress, advice) as bar:
+            while job.epochs_left(epochs):
+                with closing(trainer.run(len(history.loss) + 1 if callback else epochs)) as run:
                     for done in run:
                         bar.show(done)
                 if callback:
-                    trainer.expect_changes()
+                    _remember_columns(job)  # it may predict, or save
                     stop = callback(history)
                     if (stop is True or is_a(stop, "numpy", "bool_")) and stop:
                         break
-                    if has_new_data := inputs.refresh() | targets.refresh():
-                        _check_tables(model, inputs, targets)
-                        job.targets_checked = False
-                    if until < epochs and not trainer.keeps_up(has_new_data):
-                        trainer, _ = _trainer(job, epochs - until, compiled)
+                    has_new_data = _refresh(job)
+                    if job.epochs_left(epochs) and not trainer.keeps_up(has_new_data):
+                        trainer, _ = _trainer(job, epochs - len(history.loss), compiled)
     except BadRow:
         if not history.loss:  # only running a case could show that it was bad
-            undo()
+            start.restore()
         raise
     finally:
         if history.loss:
-            _remember_columns(model, inputs, targets)
+            _remember_columns(job)
+    job.restore_the_best()
+    warn_if_far_worse(job, start.weights, start.numbers)
     return history
-
-
-def predict(model: Any, X: Any, *, compiled: bool | None = None) -> list[Any]:
-    """The model's output for each row of X: a float, or a list of floats."""
-    if not callable(model):
-        raise TypeError(f"predict takes a model and then the rows, not {type(model).__name__}")
-    inputs = Table(X, "X", _fitted_columns(model), is_ours(model))
-    _check_inputs(model, inputs)
-    wanted = _choose(model, inputs, 1 / 3, 0)[0] if _checked(compiled) is None else compiled
-    if wanted and trees.size(inputs.form):
-        with _unless_insisting(compiled):
-            return _native().predict(model, inputs)  # type: ignore[no-any-return]
-    outputs = []
-    for row in range(inputs.count):
-        with naming_row(row):
-            output = plain(model(inputs.row(row)))
-        outputs.append(output.tolist() if hasattr(output, "tolist") else output)
-    return outputs
 
 
 def _trainer(job: Job, epochs: int, compiled: bool | None) -> tuple[Any, str]:
     """What will run the job, and advice for the user if that is slow."""
-    wanted, advice = compiled, ""
-    if _checked(compiled) is None:
-        steps = epochs * job.X.count / job.batch_size
-        wanted, advice = _choose(job.model, job.X, epochs, steps, job.loss, job.optimizer)
-    if wanted:
-        if type(job.optimizer) not in (SGD, Adam) or not is_ours(job.optimizer):
-            raise TypeError("compiled=True needs nn.SGD or nn.Adam. For your own, leave it out.")
-        with _unless_insisting(compiled):
-            return _native().NativeTrainer(job), advice
-    return EagerTrainer(job), advice
-
-
-def _unless_insisting(compiled: bool | None) -> AbstractContextManager[None]:
-    """Compiling by default is only a matter of speed, so what cannot be traced runs eagerly."""
-    return nullcontext() if compiled else suppress(micrograd.TraceError)
-
-
-def _checked(compiled: Any) -> Any:
-    if compiled not in (None, True, False):
-        raise TypeError(f"compiled is True, False or None, not {compiled!r:.40}")
-    return compiled
-
-
-def _native() -> Any:
-    return compiler.load(f"{__package__}.compiled")
-
-
-def _choose(model: Any, X: Table, passes: float, steps: float, *others: Any) -> tuple[bool, str]:
-    """Whether to compile by default, and if not, what would make a long run fast."""
-    if not is_ours(model, *others):
-        return False, "if your model and loss are pure functions, compiled=True is far faster"
-    if not compiler.is_installed():
-        return False, 'pip install ".[fast]" makes this far faster'
-    # Rough seconds for each path. Most of the fixed cost is loading LLVM.
-    weights = len(model.parameters()) if hasattr(model, "parameters") else 0
-    # An eager look-up touches one row of an Embedding, but a traced one touches them all.
-    looked_up = _embedded(model)
-    traced = weights + looked_up * trees.size(X.form)
-    eager = passes * X.count * (15e-6 + (weights - looked_up) * 0.3e-6) + steps * weights * 0.2e-6
-    building = (0.05 if "llvmlite.binding" in sys.modules else 0.2) + traced * 15e-6
-    if eager < building or traced >= 1e6:
-        return False, ""
+    wanted, advice, is_ours = compiled, "", is_our_optimizer(job.optimizer)
+    if compiled is None and not is_ours:
+        advice = "only nn.SGD and nn.Adam can be, which is far faster"
+    elif compiled is None:
+        epochs += job.place().epoch  # a run that is resumed takes the path of the whole run
+        wanted, advice = choice.for_fit(job, epochs)
+    elif compiled and not is_ours:
+        raise TypeError("compiled=True needs nn.SGD or nn.Adam. For your own, leave it out.")
+    trainer: Any = EagerTrainer(job)
     try:
-        _native()
-    except ImportError as error:  # it is installed, so the user expects speed
-        warnings.warn(f"Running in plain Python, which is far slower. {error}", stacklevel=4)
-        return False, ""
-    return True, ""
+        trainer = choice.native().NativeTrainer(job) if wanted else trainer
+    except micrograd.TraceError as error:
+        if compiled:  # by default it is only a matter of speed
+            raise
+        advice = str(error).removeprefix("Cannot compile: ").rstrip(".")
+    job.history.compiled = not isinstance(trainer, EagerTrainer)
+    return trainer, advice
 
 
-def _embedded(model: Any) -> int:
-    """How many of the model's weights are in Embeddings."""
-    if type(model) is Sequential:
-        return sum(map(_embedded, model.layers))
-    return len(model.parameters()) if type(model) is Embedding else 0
-
-
-def _fitted_columns(model: Any) -> Any:
-    """The model's own, or those of the model that a Sequential starts with."""
-    while isinstance(model, Sequential) and model.layers and not model._fitted_columns:
-        model = model.layers[0]
-    return model._fitted_columns if isinstance(model, Module) else None
-
-
-def _remember_columns(model: Any, *tables: Table) -> None:
-    found = {table.name: list(map(str, table.columns)) for table in tables if table.columns}
-    if found and isinstance(model, Module):
-        vars(model)[COLUMNS] = {**(model._fitted_columns or {}), **found}
-
-
-def _check_tables(model: Any, X: Table, Y: Table) -> None:
-    _check_inputs(model, X)
-    check_pairing(X, Y)
-
-
-def _check_inputs(model: Any, table: Table) -> None:
-    first = model
-    while type(first) in (Sequential, MLP, Layer):
-        first = next(iter(first.neurons if type(first) is Layer else first.layers), None)
-    if type(first) is Embedding:
-        table.check_each(lambda index: floats.position(index, len(first.vectors)))
-    elif type(first) is Neuron and (width := trees.size(table.form)) != len(first.w):
-        raise ValueError(
-            f"X row 0 has {width} column(s), but the model takes {len(first.w)} input(s). "
-            "X has one row per case, so a single case is written [[x1, x2, ...]]."
+def _read(model: Any, X: Any, Y: Any, more: Any, as_lists: bool) -> tuple[Cases, Cases | None]:
+    fitted = fitted_columns(model)
+    cases = Cases(Table(X, "X", fitted, as_lists, selects=False), Table(Y, "Y", fitted, as_lists))
+    if more is None:
+        return cases, None
+    if not isinstance(more, (tuple, list)) or len(more) != 2:
+        raise TypeError(
+            f"validation is a pair (X, Y) of cases that are not trained on, not {more!r:.40}. "
+            "scikit-learn's train_test_split sets some aside."
         )
+    fitted = {**(fitted or {}), **_columns_of(cases)}
+    X, Y = (Table(more[i], f"validation {name}", fitted, as_lists) for i, name in enumerate("XY"))
+    return cases, Cases(X, Y)
+
+
+def _refresh(job: Job) -> bool:
+    """Read the tables again, and say whether a callback has changed one."""
+    changes = [table.refresh() for cases in job.all_cases for table in (cases.X, cases.Y)]
+    if any(changes):
+        _check_tables(job)
+        job.outputs = None
+    return any(changes)
+
+
+def _columns_of(cases: Cases) -> dict[str, list[str]]:
+    return {t.name: list(map(str, t.columns)) for t in (cases.X, cases.Y) if t.columns}
+
+
+def _remember_columns(job: Job) -> None:
+    if (found := _columns_of(job.cases)) and isinstance(job.model, Module):
+        vars(job.model)[COLUMNS] = {**(job.model._fitted_columns or {}), **found}
+
+
+def _check_tables(job: Job) -> None:
+    for cases in job.all_cases:
+        check_inputs(job.model, cases.X)
+        cases.check_pairing()
 
 
 def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
@@ -232,8 +180,6 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
             "The optimiser holds none of this model's weights, so nothing would be learned. "
             "Make it after the model, from model.parameters()."
         )
-    if isinstance(model, Module) and not is_ours(model):
-        _check_for_strays(model, getattr(optimizer, "params", ()))
 
 
 def _check_for_strays(model: Module, trained: Any) -> None:
@@ -249,14 +195,16 @@ def _check_for_strays(model: Module, trained: Any) -> None:
             )
 
 
-def _checkpoint(model: Any, optimizer: Any) -> Callable[[], None]:
-    """A function that puts the weights and the optimiser back as they are now."""
-    if isinstance(optimizer, Optimizer):
-        columns, steps = (
-            [list(map(graph.number, optimizer.params)), *optimizer.memory],
-            optimizer.steps,
-        )
-        return lambda: optimizer._commit(columns, steps)
-    weights = list(model.parameters())
-    numbers = list(map(graph.number, weights))
-    return lambda: assign(weights, numbers)
+class _Start:
+    """The weights and the optimiser as they were before training."""
+
+    def __init__(self, model: Any, optimizer: Any) -> None:
+        self.optimizer, self.state = optimizer, {}
+        if isinstance(optimizer, Optimizer):
+            self.state = {name: getattr(optimizer, name) for name in ("memory", "steps", "_place")}
+        self.weights = list(optimizer.params if self.state else model.parameters())
+        self.numbers = list(map(graph.number, self.weights))
+
+    def restore(self) -> None:
+        update = (lambda: vars(self.optimizer).update(self.state)) if self.state else None
+        assign(self.weights, self.numbers, update)

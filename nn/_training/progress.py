@@ -1,19 +1,37 @@
-"""The progress bar of `fit`."""
+"""What `fit` tells the user on the way: a bar, and advice."""
 
 from __future__ import annotations
 
 import sys
 import time
+import warnings
 from typing import Any
 
-LONG_RUN = 10.0  # seconds; a run that will take longer is worth a word of advice
+from micrograd import Value
+from micrograd.core import graph
+from micrograd.core.source import is_users
+
+from .._module import assign
+from .eager import FEW_ROWS, EagerTrainer
+from .job import History, Job
+
+LONG_RUN = 5.0  # seconds; a run that will take longer is worth a word of advice
+_FAR_WORSE = 10
+
+
+def warn(message: str) -> None:
+    """Warn at the user's line. Python then shows it once for that line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and not is_users(frame.f_globals.get("__name__")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 class Progress:
     """Shows epochs done and the latest loss. `wanted=None` means on a terminal or in a notebook."""
 
-    def __init__(self, epochs: int, losses: list[float], wanted: bool | None, advice: str) -> None:
-        self.epochs, self.losses, self.advice = epochs, losses, advice
+    def __init__(self, epochs: int, history: History, wanted: bool | None, advice: str) -> None:
+        self.epochs, self.history, self.advice = epochs, history, advice
         self.began = self.shown = time.monotonic()
         self.bar: Any = None
         if wanted is None:
@@ -30,19 +48,48 @@ class Progress:
         return self
 
     def show(self, done: float) -> None:
-        if self.bar is None or (now := time.monotonic()) - self.shown < 0.1:
+        if (now := time.monotonic()) - self.shown < 0.1:
             return
         self.shown, elapsed = now, now - self.began
-        if self.advice and elapsed > 0.5 and elapsed * self.epochs > LONG_RUN * done:
-            self.bar.write(f"This run is not compiled: {self.advice}.", file=sys.stderr)
+        if self.advice and elapsed > LONG_RUN / 10 and elapsed * self.epochs > LONG_RUN * done:
+            if self.bar is not None:
+                self.bar.clear()
+            warn(f"This run is not compiled: {self.advice}. compiled=False silences this.")
             self.advice = ""
-        self._draw(done)
+        if self.bar is not None:
+            self._draw(done)
 
     def __exit__(self, *_: object) -> None:
         if self.bar is not None:
-            self._draw(len(self.losses))
+            self._draw(len(self.history.loss))
             self.bar.close()
 
     def _draw(self, done: float) -> None:
+        curves = {"loss": self.history.loss, "validation": self.history.validation_loss}
         self.bar.n = done
-        self.bar.set_postfix_str(f"loss {self.losses[-1]:.4g}" if self.losses else "")
+        self.bar.set_postfix_str(", ".join(f"{k} {ys[-1]:.4g}" for k, ys in curves.items() if ys))
+
+
+def warn_if_far_worse(job: Job, weights: list[Value], first_numbers: list[float]) -> None:
+    """Say so if the loss of a case ends above 1, and many times what the first weights gave."""
+    if job.first_loss is None or not job.history.loss:
+        return
+    began = job.first_loss
+    ended = job.history.loss[job.best_epoch - 1] / (1 if job.mean else job.cases.count)
+    if ended <= max(1, _FAR_WORSE * abs(began)):
+        return
+    if job.batch_size < min(job.cases.count, FEW_ROWS):  # the first few may have been easy ones
+        numbers, trainer, total = list(map(graph.number, weights)), EagerTrainer(job), 0.0
+        try:
+            assign(weights, first_numbers)
+            for seen, row in enumerate(range(0, job.cases.count, 1 + job.cases.count // 200), 1):
+                total += trainer.loss(job.cases, row).data
+                if ended <= _FAR_WORSE * abs(began := total / seen):
+                    return
+        finally:
+            assign(weights, numbers)
+    warn(
+        f"Training made the model far worse: the loss per case went from about {began:.3g} to "
+        f"{ended:.3g}. Scale the inputs and targets to about 1, as scikit-learn's StandardScaler "
+        "does, or try a smaller lr."
+    )

@@ -2,56 +2,22 @@
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import is_
-from types import FunctionType
 from typing import Any
 
 from micrograd import Value
-from micrograd.core import graph
-from micrograd.core.op import TABLE, Op
-from micrograd.core.reals import is_real
+from micrograd.core import graph, scope
+from micrograd.core.clock import now
+from micrograd.core.source import is_users
+from micrograd.derivatives import trees
+from micrograd.tracing.capture import trace
+from micrograd.tracing.errors import refuse
+from micrograd.tracing.purity import fingerprint
 
-from .. import _losses
 from .._holdings import ATOMS, is_code, parts
-from .._layers import MLP, Embedding, Layer, Neuron, Sequential
 from .._module import Module
-from .._optimizers import SGD, Adam
-
-_OUR_CLASSES = (Neuron, Layer, MLP, Sequential, Embedding, SGD, Adam)
-_OUR_FUNCTIONS = (
-    _losses.squared_error,
-    _losses.hinge,
-    _losses.binary_cross_entropy,
-    _losses.cross_entropy,
-    _losses.softmax,
-)
-_OUR_METHODS = [
-    (kind, name, method)
-    for kind in (*_OUR_CLASSES, Value)
-    for name in dir(kind)
-    if isinstance(method := getattr(kind, name), FunctionType)
-]
-
-
-def is_ours(*things: Any) -> bool:
-    """Whether these are built from this library's parts alone, and none of those is patched."""
-    unpatched = all(getattr(kind, name, None) is method for kind, name, method in _OUR_METHODS)
-    return unpatched and all(map(_is_ours, things))
-
-
-def _is_ours(thing: Any) -> bool:
-    if type(thing) is Value or thing is None or isinstance(thing, str) or is_real(thing):
-        return True
-    if type(thing) in (list, tuple):
-        return set(map(type, thing)) <= {Value, float} or all(map(_is_ours, thing))
-    if isinstance(thing, Op):
-        return TABLE.get(thing.name) is thing
-    if type(thing) is functools.partial:
-        return _is_ours([thing.func, *thing.args, *thing.keywords.values()])
-    if type(thing) in _OUR_CLASSES:
-        return all(_is_ours(item) for _, item in parts(thing))
-    return any(thing is function for function in _OUR_FUNCTIONS)
 
 
 class Attributes:
@@ -63,10 +29,12 @@ class Attributes:
         for path, holder in waiting:
             keys, items = _contents(holder)
             self.found.append((path, holder, keys, items))
+            if type(holder) is list and ATOMS.issuperset(map(type, items)):
+                continue
             inner = [
                 (f"{path}.{k}", x) for k, x in zip(keys, items, strict=True) if type(x) not in ATOMS
             ]
-            if isinstance(holder, Module) and type(holder) not in _OUR_CLASSES:
+            if isinstance(holder, Module) and is_users(type(holder).__module__):
                 inner.append((type(holder).__name__, type(holder)))
             waiting += [(name, x) for name, x in inner if id(x) not in seen and not seen.add(id(x))]  # type: ignore[func-returns-value]
 
@@ -96,13 +64,10 @@ def _contents(holder: Any) -> tuple[list[Any], list[Any]]:
 
 
 def trace_model(model: Any, f: Any, examples: list[Any], **options: Any) -> Any:
-    """Trace `f`, which calls the model. Refuse a model that changes, or keeps part of a graph."""
-    from micrograd.tracing.capture import trace
-    from micrograd.tracing.errors import refuse
-
-    before = None if is_ours(model) else Attributes(model)
+    """Trace `f`, which calls the model. Refuse a model that changes."""
+    before = Attributes(model)
     traced = trace(f, examples, **options)
-    if before and (changed := before.first_change()):
+    if changed := before.first_change():
         refuse(
             f"the model changes its own attribute {changed} when it is called",
             "One trace would be repeated for every case. Keep that in a local variable or, for fit "
@@ -111,10 +76,32 @@ def trace_model(model: Any, f: Any, examples: list[Any], **options: Any) -> Any:
     return traced
 
 
+def checked_call(f: Callable[..., Any], args: Sequence[Any], is_ours: bool) -> Any:
+    """Inside a trace, call a function of ours. Any user's code in it must prove pure."""
+    return f(*args) if is_ours else scope.current().call(partial(f), *args)
+
+
+def outline(
+    model: Any, f: Callable[..., Any], examples: Sequence[Any], weights: Sequence[Value] = ()
+) -> tuple[int, list[Any]]:
+    """How often `f(*examples, draw)` draws, and all that it does. A whole trace costs far more."""
+    found: Any = None
+
+    def run(u: Value, *args: Any) -> float:
+        nonlocal found
+        inputs, began, drawn = [u, *trees.flatten(args, "The case")[0], *weights], now(), []
+        result = f(*args, lambda: drawn.append(u) or u)  # type: ignore[func-returns-value]
+        steps = scope.current().recorder.blocks[0]  # type: ignore[attr-defined]
+        forms = [trees.flatten(x, "The result of the model")[1] for x in (args, result)]
+        found = len(drawn), [forms, len(weights), *fingerprint(result, began, steps, inputs)]
+        return 0.0
+
+    trace_model(model, run, [1.0, *examples])
+    return found  # type: ignore[no-any-return]
+
+
 def check_leaves(outside: list[Value]) -> None:
     """Refuse a Value that a model computed ahead of its call: no gradient could pass through it."""
-    from micrograd.tracing.errors import refuse
-
     if any(map(graph.operation, outside)):
         refuse(
             "the model uses a Value that was computed before the call",

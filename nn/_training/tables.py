@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -22,14 +22,20 @@ class Refusal(ValueError):
 
 
 class Table:
-    """Rows of one shape that hold finite numbers only, from lists, an array or a data frame.
+    """Rows that hold finite numbers only, from lists, an array or a data frame.
 
     Each row keeps the form that the user gave it, unless the table is read `as_lists`, which is
-    quicker and all the same to our own models. `fitted` has the columns that the model knows.
+    quicker and all the same to our own models. `fitted` has the columns that the model knows,
+    and a table that `selects` leaves out any others.
     """
 
     def __init__(
-        self, data: Any, name: str, fitted: Mapping[str, Any] | None = None, as_lists: bool = True
+        self,
+        data: Any,
+        name: str,
+        fitted: Mapping[str, Any] | None = None,
+        as_lists: bool = True,
+        selects: bool = True,
     ) -> None:
         if isinstance(data, (str, bytes, Mapping, set)) or not isinstance(data, Iterable):
             raise TypeError(
@@ -37,21 +43,26 @@ class Table:
                 f"not {type(data).__name__}"
             )
         self.source: Any = list(data) if isinstance(data, Iterator) else data
-        self.name, self.fitted, self.as_lists = name, fitted, as_lists
-        self._array: Any = None
-        self._rows: list[Any] = []
+        self.name, self.fitted, self.as_lists, self.selects = name, fitted, as_lists, selects
         self._read()
 
     def _read(self) -> None:
         data, self.columns, self._labels = self.source, [], None
+        self._array: Any = None
+        self._rows: list[Any] = []
         if not is_a(data, "pandas", "Series") and _columns.names(data):
-            data = _columns.in_fitted_order(self.fitted, self.name, data)
+            data = self._in_fitted_order(data)
             self.columns = list(data.columns)
             self._labels = data.columns if is_a(data, "pandas", "DataFrame") else None
         if is_a(data, "scipy.sparse", "spmatrix", "sparray"):
             data = data.toarray()
         if hasattr(type(data), "__array__"):
-            self._array = self._clean_array(trees.as_array(data), ())
+            array = _as_array(data)
+            if not array.ndim:
+                raise TypeError(f"{self.name} must have a row per case, but it is one number")
+            self._array = _if_clean(array)
+            if self._array is None:
+                self._rows = self._clean(_listed(array), ())
         else:
             self._rows = [self._clean(row, (i,)) for i, row in enumerate(data)]
         self.count = len(self._rows if self._array is None else self._array)
@@ -59,7 +70,14 @@ class Table:
             raise ValueError(f"{self.name} is empty: there must be at least one row")
         self.first = self.row(0)
         self.form = trees.flatten(self.first, self.name)[1]
-        self._check_shapes()
+        self._sort_by_shape()
+        if self._rows and hasattr(type(data), "__array__") and not self.kinds:
+            self._array, self._rows = sys.modules["numpy"].array(self._rows), []
+            self.first = self.row(0)
+            self.form = trees.flatten(self.first, self.name)[1]
+
+    def _in_fitted_order(self, data: Any) -> Any:
+        return _columns.in_fitted_order(self.fitted, self.name, data, self.selects)
 
     def refresh(self) -> bool:
         """Read the user's table again. Says whether a callback has changed it, as by shuffling."""
@@ -85,14 +103,23 @@ class Table:
 
         return Row(self._array[index].copy(), self._labels)
 
-    def matrix(self) -> Any:
-        """The table as a float64 array of its own, with each row laid flat."""
+    def matrix(self, rows: Sequence[int] | None = None) -> Any:
+        """The table, or some rows of one shape, as a float64 array with each row laid flat."""
         import numpy
 
         source = self._rows if self._array is None else self._array
-        if trees.shape_of(self.form) is None:
+        if rows is None or len(rows) == self.count:
+            self.check_one_shape()
+        else:
+            source = [source[i] for i in rows]
+        if self._array is None and (self.kinds or trees.shape_of(self.form) is None):
             source = [trees.flatten(row, self.name)[0] for row in source]
-        return numpy.array(source, dtype=float, order="C").reshape(self.count, -1)
+        array = numpy.ascontiguousarray(source, dtype=float)
+        return array.reshape(len(array), array.size // len(array))
+
+    def check_one_shape(self) -> None:
+        if self.kinds:
+            self._refuse_shape(self.kinds.index(1), "Every row needs the same columns.")
 
     def check_each(self, check: Callable[[float], object]) -> None:
         """Run `check` on every distinct number, and name the place of the first that it refuses."""
@@ -104,22 +131,10 @@ class Table:
             try:
                 check(number)
             except (ValueError, IndexError) as error:
-                place = divmod(numbers.index(number), trees.size(self.form))
-                raise Refusal(f"{self._place(place)}: {error}") from None
-
-    def _clean_array(self, array: Any, place: tuple[int, ...]) -> Any:
-        """The array with 64-bit numbers. All but a clean numeric one is checked item by item."""
-        numpy, kind = sys.modules["numpy"], array.dtype.kind
-        if kind in "biuf" and numpy.isfinite(array).all():
-            return array.astype({"b": bool, "f": float}.get(kind, "i8"))
-        listed = array.astype(str).tolist() if kind in "mM" else array.tolist()
-        rows = self._clean(listed, place)
-        if not place:
-            self._rows, self.first = rows, rows[0] if rows else None
-            self.form = trees.flatten(rows[:1], self.name)[1][1][0] if rows else None
-            self._check_shapes()
-            self._rows = []
-        return numpy.array(rows)
+                row, column = 0, numbers.index(number)
+                while column >= (size := self.sizes[self.kinds[row] if self.kinds else 0]):
+                    row, column = row + 1, column - size
+                raise Refusal(f"{self._place((row, column))}: {error}") from None
 
     def _clean(self, item: Any, place: tuple[int, ...]) -> Any:
         numbers = item if type(item) in (list, tuple) else (item,)
@@ -139,8 +154,9 @@ class Table:
                 "each category a number, and leave out any header row."
             )
         elif hasattr(type(item), "__array__") and not is_a(item, "numpy", "generic"):
-            item = _columns.in_fitted_order(self.fitted, self.name, item)
-            array = self._clean_array(trees.as_array(item), place)
+            given = _as_array(item := self._in_fitted_order(item))
+            if (array := _if_clean(given)) is None:
+                array = sys.modules["numpy"].array(self._clean(_listed(given), place))
             if is_a(item, "pandas", "Series"):
                 from micrograd.arrays.frames import Row
 
@@ -154,20 +170,31 @@ class Table:
         problem = "infinite" if is_real(item) and abs(number) == math.inf else "missing"
         raise ValueError(f"{self._place(place)} is {problem} ({item}). Fill it in or drop the row.")
 
-    def _check_shapes(self) -> None:
-        rows, kind = self._rows, type(self.first)
+    def _sort_by_shape(self) -> None:
+        """Find how many numbers each shape has and, if there are several, each row's shape."""
+        rows, kind, forms = self._rows, type(self.first), {self.form: 0}
+        self.kinds: list[int] = []
+        self.sizes = [trees.size(self.form)]
         if self.form is None and _PLAIN.issuperset(map(type, rows)):
             return
-        is_flat = kind in (list, tuple) and not any(self.form[1])
+        is_flat, kinds = kind in (list, tuple) and not any(self.form[1]), [0] * len(rows)
         for i, row in enumerate(rows):
             is_alike = is_flat and type(row) is kind and len(row) == len(self.first)
             if is_alike and _PLAIN.issuperset(map(type, row)):
                 continue
-            if not trees.same_shape(form := trees.flatten(row, self.name)[1], self.form):
-                raise ValueError(
-                    f"{self.name} row {i} is {trees.describe(form)}, but row 0 is "
-                    f"{trees.describe(self.form)}. Every row needs the same columns."
-                )
+            if trees.same_shape(form := trees.flatten(row, self.name)[1], self.form):
+                continue
+            size, is_named = trees.size(form), trees.names(form) and trees.names(self.form)
+            if None in (form, self.form) or (is_named and size == self.sizes[0]):
+                self._refuse_shape(i, "Rows may differ in length, but not in kind or in names.")
+            kinds[i] = forms.setdefault((form, str(trees.names(form))), len(forms))
+            self.kinds, self.sizes[kinds[i] : kinds[i] + 1] = kinds, [size]
+
+    def _refuse_shape(self, row: int, fix: str) -> None:
+        raise ValueError(
+            f"{self.name} row {row} is {trees.describe(trees.flatten(self._rows[row], '')[1])}, "
+            f"but row 0 is {trees.describe(self.form)}. {fix}"
+        )
 
     def _place(self, place: tuple[int, ...]) -> str:
         row, *within = place
@@ -178,14 +205,59 @@ class Table:
         )
 
 
-def check_pairing(X: Table, Y: Table) -> None:
-    """Rows are paired by position, which must not contradict their labels."""
-    if X.count != Y.count:
-        raise ValueError(f"X has {X.count} rows but Y has {Y.count}. Give one target per case.")
-    if all(is_a(table.source, "pandas", "Series", "DataFrame") for table in (X, Y)):
-        ours, theirs = X.source.index, Y.source.index
-        if not ours.equals(theirs) and set(ours) == set(theirs):
+def _as_array(data: Any) -> Any:
+    if is_a(data, "torch", "Tensor"):  # just its numbers, as with a Value
+        data = (data.double() if data.is_floating_point() else data).detach().cpu()
+    return trees.as_array(data)
+
+
+def _if_clean(array: Any) -> Any:
+    """A copy with 64-bit numbers, or None if the array must be checked item by item."""
+    kind = array.dtype.kind
+    if kind in "biuf" and sys.modules["numpy"].isfinite(array).all():
+        return array.astype({"b": bool, "f": float}.get(kind, "i8"), order="C")
+    return None
+
+
+def _listed(array: Any) -> Any:
+    return (array.astype(str) if array.dtype.kind in "mM" else array).tolist()
+
+
+def by_shape(*tables: Table) -> list[Sequence[int]]:
+    """The numbers of the rows, in groups that have one shape in each table."""
+    if not any(table.kinds for table in tables):
+        return [range(tables[0].count)]
+    groups: dict[Any, list[int]] = {}
+    for row, kinds in enumerate(zip(*[t.kinds for t in tables if t.kinds], strict=True)):
+        groups.setdefault(kinds, []).append(row)
+    return list(groups.values())
+
+
+class Cases:
+    """Inputs and their targets."""
+
+    def __init__(self, X: Table, Y: Table) -> None:
+        self.X, self.Y = X, Y
+
+    @property
+    def count(self) -> int:
+        return self.X.count
+
+    def row(self, index: int) -> tuple[Any, Any]:
+        return self.X.row(index), self.Y.row(index)
+
+    def check_pairing(self) -> None:
+        """Rows are paired by position, which must not contradict their labels."""
+        X, Y = self.X, self.Y
+        if X.count != Y.count:
             raise ValueError(
-                "X and Y have the same labels in their indexes, but in different orders. To pair "
-                "the rows by label, pass Y.loc[X.index]. To pair them by position, Y.to_numpy()."
+                f"{X.name} has {X.count} rows but {Y.name} has {Y.count}. Give one target per case."
             )
+        if all(is_a(table.source, "pandas", "Series", "DataFrame") for table in (X, Y)):
+            ours, theirs = X.source.index, Y.source.index
+            if not ours.equals(theirs) and set(ours) == set(theirs):
+                raise ValueError(
+                    f"{X.name} and {Y.name} have the same labels in their indexes, but in "
+                    "different orders. To pair the rows by label, pass Y.loc[X.index]. To pair "
+                    "them by position, Y.to_numpy()."
+                )

@@ -156,3 +156,10 @@ def test_beginners_mistakes_are_told_the_fix():
         with pytest.raises(TypeError, match=message):
             call()
     assert "xor" in [text.get_text() for text in nn.plot.network(model, outputs="xor").texts]
+
+
+def test_the_validation_loss_is_drawn_with_its_lowest_point_marked(ax):
+    nn.plot.loss(nn.History([3, 2, 1], validation_loss=[4, 3, 5]), ax)
+    assert [list(line.get_ydata()) for line in ax.lines] == [[3, 2, 1], [4, 3, 5]]
+    assert ax.lines[1].get_markevery() == [1]
+    assert [text.get_text().strip() for text in ax.legend_.texts] == ["training", "validation"]

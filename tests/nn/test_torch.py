@@ -379,3 +379,21 @@ def test_imports():
         [sys.executable, "-c", code], cwd=Path(__file__).parents[2], capture_output=True, text=True
     )
     assert (run.returncode, run.stdout) == (0, "to_torch needs torch: run pip install torch\n"), run
+
+
+def test_dropout_acts_in_training_mode_only():
+    exported = nn.to_torch(nn.Sequential(nn.Dropout(0.75), mg.tanh), [0.0, 0.0])
+    x = torch.full((2000, 2), 0.25, dtype=torch.float64)
+    assert exported(x).unique().tolist() == pytest.approx([0, math.tanh(1)])
+    assert 0.7 < (exported(x) == 0).double().mean() < 0.8
+    assert torch.allclose(exported.eval()(x), x.tanh())
+
+
+def test_fit_and_predict_take_the_numbers_of_a_tensor_that_requires_grad():
+    def run(X, Y):
+        optimizer = nn.SGD((model := nn.Neuron(2, False, seed=0)).parameters(), 0.1)
+        nn.fit(model, X, Y, loss=nn.squared_error, optimizer=optimizer, epochs=2)
+        return nn.predict(model, X)
+
+    X = torch.tensor([[1.0, 2.0], [0.5, -1.0]], requires_grad=True)
+    assert run(X, X[:, 0]) == run(list(X), list(X[:, 0])) == run(X.tolist(), [1.0, 0.5])

@@ -288,3 +288,21 @@ def test_a_read_only_file_is_not_replaced(tmp_path):
     with pytest.raises(PermissionError, match="read-only"):
         nn.save(nn.Neuron(1), path)
     assert path.read_text() == "precious"
+
+
+@both_paths
+def test_predict_takes_one_row_of_a_frame_or_a_frame_with_more_columns(compiled):
+    fit(model := nn.MLP(2, [3, 1], seed=0))
+    wanted, wider = nn.predict(model, FRAME), FRAME.assign(name="text").iloc[:, ::-1]
+    assert_allclose(nn.predict(model, wider, compiled=compiled), wanted)
+    assert_allclose(nn.predict(model, wider.iloc[3], compiled=compiled), wanted[3:4])
+    with pytest.raises(ValueError, match="fitted on the columns"):  # it would not learn from them
+        fit(model, FRAME.assign(more=1.0))
+
+
+def test_a_state_dict_carries_the_order_of_the_columns():
+    fit(model := nn.MLP(2, [3, 1], seed=0))
+    state = model.state_dict()
+    for carried in (state, state.copy(), pickle.loads(pickle.dumps(state))):
+        (other := nn.MLP(2, [3, 1])).load_state_dict(carried)
+        assert nn.predict(other, FRAME.iloc[:, ::-1]) == nn.predict(model, FRAME)

@@ -1,11 +1,7 @@
 """Many steps of gradient descent in one native call.
 
-A step sums a function and its gradient over a batch of rows, then maps an update rule over the
-weights. Both come as graphs, so nothing here knows of networks, losses or particular optimisers.
-
-A batch is cut into blocks, each as many cases as there are lanes. If there are many, they are dealt
-to shards, each with a memory of its own, which threads can work on at once. The number of shards
-depends on the job alone, so the sums come out the same on any number of threads.
+A step sums a function and its gradient over a batch of rows (batches.py), then maps an update rule
+over the weights. Both come as graphs, so nothing here knows of networks or particular optimisers.
 """
 
 from __future__ import annotations
@@ -13,220 +9,180 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...tracing.flat import Graph
 from ..arguments import Array
-from ..codegen import rows, sharing, update
-from ..codegen.ir import VECTOR, Function, Module, Pointer, Reg
-from ..codegen.kernels import Frame
-from ..plan.layout import Layout
-from ..plan.memory import padded
-from ..plan.schedule import Schedule
-from ..plan.simplify import simplify, sum_over_cases
+from ..codegen import update
+from ..codegen.ir import VECTOR, Module, Pointer, Reg
+from ..codegen.tape import Tape
+from ..plan.memory import Memory, padded
 from . import crew, native
+from .batches import Batch, Mixture, addresses
 
-# What a shard needs to know, kept as ints in the first memory.
-_ARRAYS, _ORDER, _START, _SIZE, _RELOAD, _STOP = range(6)
+# The ints that a call reads its data from. The addresses of the tables come after them.
+_RATES, _SEED, _COUNT, _ORDER, _TOTALS, _KEPT, _KEEPS_ALL, _MIXTURE, _HELD_OUT, _TABLES = range(10)
 
 _LONG_STEP, _TRIAL = 3e8, 1e7  # cycles
 
 
-def _lanes_for(batch: int, nodes: int) -> int:
-    """Split a batch into equal blocks whose nodes stay in the cache."""
-    if batch == 1:
-        return 1
-    most = min(128, max(VECTOR, 200_000 // nodes // VECTOR * VECTOR))
-    blocks = -(-batch // most)
-    even = min(crew.MOST_THREADS, 1 << (blocks.bit_length() - 1))  # so that shards get equal shares
-    return padded(-(-batch // (-(-blocks // even) * even)))
+class Epochs(NamedTuple):
+    """Some epochs to run, and room for what they give."""
 
-
-def _shards_for(blocks: int, work: int, weights: int) -> int:
-    """As many as have enough to do to repay copying the weights out and the gradients back."""
-    most = min(blocks, crew.MOST_THREADS, blocks * work // (sharing.WORTH_SHARING + 16 * weights))
-    return 1 << max(most.bit_length() - 1, 0)
+    order: Any  # of the rows in each, or just once if a batch holds them all
+    seed: int  # of the draws. It counts on by one for each row of each epoch.
+    totals: Array  # for each: the loss of its steps, and of the held-out rows after it
+    weights: Array  # with held-out rows: after each, or after the latest if it has one row
 
 
 class Descent:
-    """Native code for the steps, and the memory that they work in.
+    """Native code for the steps. It holds no data, so any number of runs can share it.
 
-    The inputs of `source` are: whether a lane holds a case, the factor on its gradient, the columns
-    of `tables`, the weights, and other numbers that stay fixed. Its outputs are the loss, then the
-    gradient of each weight.
+    With a `batch`, all rows have its shape, and the rule works on the weights where it keeps them.
+    With None, the rows are a `Mixture`.
     """
 
     def __init__(
-        self,
-        source: Graph,
-        rule: Graph,
-        tables: Sequence[Array],
-        batch: int,
-        mean: bool,
-        exact: bool,
+        self, batch: Batch | None, weights: int, rule: Graph, size: int, mean: bool, holds_out: bool
     ) -> None:
-        self.tables, self.batch, self.mean, self.count = tables, batch, mean, len(tables[0])
-        cuts = list(accumulate([2, *[t.shape[1] for t in tables], len(source.outputs) - 1]))
-        per_case, weights = source.inputs[: cuts[-2]], source.inputs[cuts[-2] : cuts[-1]]
-        graph, self.gates_dropped = simplify(source, exact)
-        sum_over_cases(graph, per_case)
-        schedule = Schedule(graph, per_case if batch > 1 else ())
-        lanes = _lanes_for(batch, sum(map(schedule.varies.__getitem__, per_case + graph.order)))
-        self.layout = layout = Layout(schedule, lanes, native.target().registers, weights)
-        self.places = layout.addresses(graph.outputs[1:])
-        self.fixed = layout.addresses(graph.inputs[cuts[-1] :])
+        self.batch, self.size, self.mean, self.holds_out = batch, size, mean, holds_out
+        if batch:
+            self.plan: Memory = batch.layout
+            self.tape, self.places, block = (
+                batch.layout.tape,
+                batch.gradients,
+                batch.layout.block_size,
+            )
+            self.tape.shared |= batch.shards > 1
+        else:
+            self.plan = Memory(Graph(), [], 1)
+            self.tape, self.places, block = Tape(), np.arange(weights), padded(weights)
+            self.plan.reserve(2 * block)
 
-        # Stretches of one pattern: gradients, weights, the rule's memories, the gradients' total.
-        size, memories = layout.block_size, len(rule.outputs) - 1
+        # Stretches of one pattern: gradients, weights, the rule's memories.
+        memories = len(rule.outputs) - 1
         settings = len(rule.inputs) - memories - 3
-        self.state = [size, *[layout.reserve(size) for _ in range(memories)]]
-        self.total = layout.reserve(size) if batch > lanes else 0
-        self.controls = layout.reserve(3 + settings)
-        self.orders, self.loss = layout.reserve(6), layout.reserve(1)
-        self.shards = _shards_for(-(-batch // lanes), layout.tape.work, size)
-
-        self.middle = len(layout.tape.ints)
-        table = [size // VECTOR, self.controls, size, self.total, *self.state[1:]]
-        work = size * (1 + memories) // 2
-        layout.tape.add(update.as_kernel(rule, settings), table, work, divisible=True)
-        self.end = len(layout.tape.ints)
-        self.columns = [
-            layout.tape.note(layout.addresses(graph.inputs[a:b]).tolist())
-            for a, b in pairwise(cuts[:-1])
+        self.state = [block, *[self.plan.reserve(block) for _ in range(memories)]]
+        self.controls = self.plan.reserve(3 + settings)
+        table = [
+            block // VECTOR,
+            self.controls,
+            block,
+            batch.total if batch else 0,
+            *self.state[1:],
         ]
-        self.ints, self.memory = layout.tape.array(), layout.allocate(self.shards)
-        self.arrays = np.array([table.ctypes.data for table in tables], dtype=np.int64)
-        self.trials = crew.Trials()
+        start, work = len(self.tape.ints), block * (1 + memories) // 2
+        self.tape.add(update.as_kernel(rule, settings), table, work, divisible=True)
+        self.update = start, len(self.tape.ints)
+        self.listed = self.tape.note(self.places.tolist() if holds_out else [])
 
         module = Module()
-        layout.tape.shared |= self.shards > 1
-        layout.tape.emit(module)
-        self._emit_shards(module)
+        (batch or self.tape).emit(module)
         self._emit_steps(module)
-        self.native = native.build(module)
-        self._descend = self.native.function("descend", 8)
+        self.ints, self.native = self.tape.array(), native.build(module)
+        self.descend = self.native.function("descend", 6)
 
     def _emit_steps(self, module: Module) -> None:
-        kinds = ("double*", "i32*", "i64*", "i64", "i64", "double*", "i64", "i64")
+        kinds = ("double*", "i32*", "i64*", "i64*", "i64", "i64")
         f = module.function("descend", "i64", *kinds, public=True)
-        memory, ints, helpers, arrays, order, totals, first, steps = f.arguments
-        controls, orders = memory + self.controls, (memory + self.orders).reg.pointer("i64")
-        per_epoch = -(-self.count // self.batch)
-        orders[_ARRAYS] = arrays
+        memory, ints, helpers, links, first, steps = f.arguments
+        controls, count, rates = memory + self.controls, links[_COUNT], links[_RATES]
+        per_epoch = (count + (self.size - 1)) // self.size
+        epoch = f.variable(first // per_epoch)
+        start = f.variable((first - epoch[0] * per_epoch) * self.size)
         with f.loop(0, steps) as step:
-            epoch = (first + step) // per_epoch
-            start = (first + step - epoch * per_epoch) * self.batch
-            size = (self.count - start).at_most(self.batch)
-            orders[_ORDER], orders[_START], orders[_SIZE] = (
-                order + epoch * (8 * self.count),
-                start,
-                size,
-            )
-            # If one block holds every case, they are in place from the first step on.
-            unchanging = self.count == self.batch <= self.layout.lanes
-            orders[_RELOAD] = (step.equals(0) | (not unchanging)).cast("zext", "i64")
-            if self.shards == 1:
-                f.call("shard", "void", memory, memory, ints, helpers, 0)
+            size, passed = (count - start[0]).at_most(self.size), epoch[0] * count
+            order = links[_ORDER] + 8 * per_epoch.equals(1).pick(0, passed + start[0])
+            share = 1.0 / size.cast("sitofp", "double") if self.mean else f.constant(1.0)
+            given = {"order": order, "size": size, "share": share, "seed": links[_SEED] + passed}
+            if self.batch:
+                arrays = (links + _TABLES).reg.cast("ptrtoint", "i64")
+                given |= {"arrays": arrays, "is_first": step.equals(0)}
+                loss = self.batch.sum(memory, ints, helpers, **given)
             else:
-                sharing.share(f, helpers, Reg(f, "@shards", "ptr"), memory, ints)
-                with f.loop(1, ((size - 1) // self.layout.lanes + 1).at_most(self.shards)) as i:
-                    other = memory + i * self.memory.shape[1]
-                    memory[self.loss] = memory[self.loss] + other[self.loss]
-                    self._add(memory + self.total, other + self.total, f.constant(1, "i1"))
-            loss = memory[self.loss]
+                with f.loop(0, self.state[0], VECTOR) as i:
+                    memory[i] = f.constant(0.0).splat(VECTOR)
+                rows = links[_MIXTURE].pointer("i64")
+                loss = Mixture.sum(rows, memory + self.state[0], memory, *given.values())
             with f.when((loss * 0.0).is_nan()):
                 f.give(step)
             controls[0], controls[2] = 0.0, controls[2] + 1.0
             controls[1] = (step + 1).equals(steps).pick(1.0, 0.0)
-            f.call("play", "void", memory, ints, self.middle, self.end, helpers)
+            with f.when(rates.differs(0)):
+                controls[3] = rates.pointer("double")[step]
+            f.call("play", "void", memory, ints, *self.update, helpers)
             with f.when(controls[0].differs(0.0)):
                 f.give(step)
-            totals[epoch] = totals[epoch] + loss
+            totals = links[_TOTALS].pointer("double") + 2 * epoch[0]
+            totals[0], start[0] = totals[0] + loss, start[0] + size
+            with f.when(start[0].equals(count)):
+                if self.holds_out:
+                    totals[1] = self._held_out_loss(memory, ints, links, epoch[0])
+                epoch[0], start[0] = epoch[0] + 1, 0
         f.give(steps)
 
-    def _emit_shards(self, module: Module) -> None:
-        layout = self.layout
-        f = module.function("shard", "void", "double*", "double*", "i32*", "i64*", "i64")
-        first, memory, ints, helpers, number = f.arguments
-        orders, own = (first + self.orders).reg.pointer("i64"), number * layout.lanes
-        with f.loop(own, orders[_SIZE], self.shards * layout.lanes) as done:
-            with f.when(orders[_STOP].differs(0)):
-                f.give(None)
-            with f.when(orders[_RELOAD].differs(0)):
-                self._load(f, memory, ints, orders, done)
-            f.call("play", "void", memory, ints, 0, self.middle, helpers)
-            so_far = (done > own).pick(memory[self.loss], 0.0)
-            memory[self.loss] = so_far + memory[layout.at[layout.graph.outputs[0]]]
-            if self.total:
-                self._add(memory + self.total, memory, done > own)
-        if self.shards > 1:
-            frame = Frame(module.function("shards", "void", "double*", "i32*", "i64", "i64"))
-            f, alone = frame.f, frame.f.variable(1)
-            with frame.my_part(f.constant(self.shards)) as number:
-                memory, weights = frame.memory + number * self.memory.shape[1], self.state[0]
-                with f.when(number > 0):
-                    self._add(memory + weights, frame.memory + weights, f.constant(0, "i1"))
-                f.call("shard", "void", frame.memory, memory, frame.table, alone, number)
+    def _held_out_loss(self, memory: Pointer, ints: Pointer, links: Pointer, epoch: Reg) -> Reg:
+        f, count, rows = memory.f, len(self.places), links[_HELD_OUT].pointer("i64")
+        kept = links[_KEPT].pointer("double") + epoch * links[_KEEPS_ALL] * count
+        with f.loop(0, count) as i:
+            kept[i] = (memory + self.state[0])[(ints + self.listed)[i]]
+        return Mixture.sum(rows, kept, kept, *Mixture.all_rows(rows), *map(f.constant, (1.0, 0)))
 
-    def _add(self, target: Pointer, source: Pointer, keep: Reg) -> None:
-        """target += source, or target = source if not `keep`, for a number per weight."""
-        with target.f.loop(0, self.layout.block_size, VECTOR) as i:
-            target[i] = keep.pick(target.load(i, VECTOR), -0.0) + source.load(i, VECTOR)
 
-    def _load(
-        self, f: Function, memory: Pointer, ints: Pointer, orders: Pointer, done: Reg
-    ) -> None:
-        """Put the next cases in the lanes. Spare lanes repeat the last, and count for nothing."""
-        arrays, order = orders[_ARRAYS].pointer("i64"), orders[_ORDER].pointer("i64")
-        start, size = orders[_START] + done, orders[_SIZE]
-        present, factor = (self.layout.at[node] for node in self.layout.graph.inputs[:2])
-        share = 1.0 / size.cast("sitofp", "double") if self.mean else f.constant(1.0)
+class Run:
+    """The memory and the data that a `Descent` works on. `rows` is tables, or else a `Mixture`."""
 
-        def row_of(lane: Reg) -> Reg:
-            place = start + lane.at_most(size - done - 1)
-            return place if self.batch == self.count else order[place]
+    def __init__(self, code: Descent, rows: Any, held_out: Mixture | None) -> None:
+        self.code, self.rows, self.trials = code, rows, crew.Trials()
+        self.memory = code.plan.allocate(code.batch.shards if code.batch else 1)
+        mixture, tables = (None, rows) if code.batch else (rows, [])
+        self.count = len(rows[0]) if code.batch else rows.rows.shape[1]
+        directories = [x and x.directory for x in (mixture, held_out)]
+        self.links = addresses(*directories, *tables)
 
-        def move(lane: Reg, which: list[Reg]) -> None:
-            lanes = memory + lane
-            real = (lane + f.vector(range(VECTOR)) if len(which) > 1 else lane) < size - done
-            lanes[present], lanes[factor] = real.pick(1.0, 0.0), real.pick(share, 0.0)
-            for i, (table, columns) in enumerate(zip(self.tables, self.columns, strict=True)):
-                rows.load(arrays[i].pointer("double"), table.shape[1], which, lanes, ints + columns)
+        self.mixtures = [x for x in (mixture, held_out) if x]
+        self.parts: list[tuple[Batch, Array]] = [(code.batch, self.memory)] if code.batch else []
+        self.parts += [p for x in self.mixtures for p in zip(x.shapes, x.memories, strict=True)]
+        self.gates_dropped = any(part.gates_dropped for part, _ in self.parts)
+        self.cycles = code.size * (code.batch.cycles if code.batch else rows.cycles / self.count)
+        self.cycles += code.state[0]
+        self.is_long = self.cycles + (held_out.cycles if held_out else 0) > _LONG_STEP
 
-        rows.each_vector(f, self.layout.lanes, row_of, move)
+    def fix(self, numbers: Sequence[Array]) -> None:
+        """Set the fixed inputs of each shape of the rows, and then of the held-out rows."""
+        for (part, memory), fixed in zip(self.parts, numbers, strict=True):
+            memory[:, part.fixed] = fixed
 
-    def write(
-        self, state: Array, fixed: Sequence[float], steps: int, settings: Sequence[float]
-    ) -> None:
-        """Set the weights and memories (a row each), the fixed inputs, and what the rule reads."""
-        for start, row in zip(self.state, state, strict=True):
-            self.memory[0, start:][self.places] = row
-        self.memory[:, self.fixed] = fixed
-        self.memory[0, self.controls + 2 :][: 1 + len(settings)] = [steps, *settings]
+    def write(self, state: Array, steps: int, settings: Sequence[float]) -> None:
+        """Set the weights and memories (a row each), and what the rule reads."""
+        for start, row in zip(self.code.state, state, strict=True):
+            self.memory[0, start:][self.code.places] = row
+        self.memory[0, self.code.controls + 2 :][: 1 + len(settings)] = [steps, *settings]
 
     def read(self) -> Array:
-        return np.array([self.memory[0, start:][self.places] for start in self.state])
+        return np.array([self.memory[0, start:][self.code.places] for start in self.code.state])
 
-    def run(self, order: NDArray[np.int64], totals: Array, first: int, steps: int) -> int:
-        """Take `steps` steps from step `first` of the epochs in `order`, adding losses to `totals`.
+    def steps(self, epochs: Epochs, first: int, steps: int, rates: Array | None) -> int:
+        """Take `steps` steps from step `first`. With `rates`, each has a first setting of its own.
 
         Returns how many were taken before one gave a `nan` or `inf`. That one spoils the weights.
         """
-        cycles = self.layout.tape.work * self.batch / self.layout.lanes
-        done, is_long = 0, cycles > _LONG_STEP
+        keeps_all = len(epochs.weights) > 1
+        arrays = addresses(epochs.order, epochs.totals, epochs.weights)
+        links = np.array([0, epochs.seed, self.count, *arrays, keeps_all, *self.links], np.int64)
+        code, done = self.code, 0
         while done < steps:
-            threads, is_trial = self.trials.next() if self.layout.tape.shared else (1, False)
-            if is_long and self.layout.tape.shared:
+            threads, is_trial = self.trials.next() if code.tape.shared else (1, False)
+            if self.is_long and code.tape.shared:
                 threads, is_trial = crew.threads(), False
-            count = min(steps - done, 2 + int(_TRIAL / cycles)) if is_trial else steps - done
+            count = min(steps - done, 2 + int(_TRIAL / self.cycles)) if is_trial else steps - done
+            links[_RATES] = 0 if rates is None else rates[done:].ctypes.data
             began = time.perf_counter()
-            with crew.crew_of(threads, self.native) as helpers:
-                arrays = self.memory, self.ints, helpers, self.arrays, order, totals
-                args = *[array.ctypes.data for array in arrays], first + done, count
-                taken = self._patiently(args) if is_long else self._descend(*args)
+            with crew.crew_of(threads, code.native) as helpers:
+                args = *addresses(self.memory, code.ints, helpers, links), first + done, count
+                taken = self._patiently(args) if self.is_long else code.descend(*args)
             self.trials.record(threads, (time.perf_counter() - began) / count)
             done += taken
             if taken < count:
@@ -235,10 +191,14 @@ class Descent:
 
     def _patiently(self, args: Sequence[int]) -> int:
         """Wait for a long step in Python, which hears Ctrl-C and can have the step given up."""
-        stop = self.memory[0, self.orders :].view(np.int64)[_STOP : _STOP + 1]
-        stop[0] = 0
+
+        def stop(flag: int) -> None:
+            for part, memory in self.parts:
+                part.stop_flag(memory)[0] = flag
+
+        stop(0)
         with ThreadPoolExecutor(1) as thread:
             try:
-                return thread.submit(self._descend, *args).result()
+                return thread.submit(self.code.descend, *args).result()
             finally:
-                stop[0] = 1
+                stop(1)

@@ -1,0 +1,112 @@
+"""An optimiser's state, as a table for the weights file, and back."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any
+
+from micrograd import Value
+from micrograd.core.reals import real
+
+from ._optimizers import SGD, Adam, Place
+
+
+def check_optimizer(optimizer: Any) -> None:
+    if type(optimizer) not in (SGD, Adam):
+        raise TypeError(
+            f"optimizer must be an nn.SGD or an nn.Adam, not {optimizer!r:.60}. To keep one of "
+            "your own, pickle (model, optimizer)."
+        )
+
+
+def state_of(optimizer: Any, weights: dict[str, Value]) -> dict[str, Any]:
+    """All that its next step depends on, but for a schedule, which is code."""
+    optimizer._check()
+    return {
+        "kind": type(optimizer).__name__,
+        "settings": {name: _plain(getattr(optimizer, name)) for name in optimizer.SETTINGS},
+        "steps": optimizer.steps,
+        "place": optimizer._place and optimizer._place._asdict(),
+        "memory": {
+            kind: dict(zip(_names(optimizer, weights), map(written, numbers), strict=True))
+            for kind, numbers in zip(optimizer.MEMORIES, optimizer.memory, strict=True)
+        },
+    }
+
+
+def restored(optimizer: Any, weights: dict[str, Value], state: Any) -> dict[str, Any]:
+    """The attributes that give the optimiser that state. Nothing is changed yet."""
+    if state is None:
+        raise ValueError(
+            "It holds no optimiser. Save with optimizer=..., or load without, to start a new one."
+        )
+    try:
+        if state["kind"] != (kind := type(optimizer).__name__):
+            raise ValueError(
+                f"It holds the state of {state['kind']!s:.40}, but this optimiser is {kind}. Pass "
+                "one of that kind, or load without, to start a new one."
+            )
+        new = {name: state["settings"][name] for name in optimizer.SETTINGS}
+        new = {name: tuple(x) if type(x) is list else x for name, x in new.items()}
+        if callable(optimizer.lr):
+            del new["lr"]
+        elif new["lr"] == "schedule":
+            raise ValueError(
+                "Its optimiser had a function for lr, which a file cannot hold. Give this one the "
+                "same function. To change lr, set it after loading."
+            )
+        names, tables = _names(optimizer, weights), [state["memory"][k] for k in optimizer.MEMORIES]
+        if odd := [name for table in tables for name in table.keys() ^ set(names)]:
+            raise ValueError(
+                f"Its optimiser trained other weights than this one does: only one has "
+                f"{min(odd)!r:.80}. Make the optimiser from the same weights."
+            )
+        new["memory"] = [[read(name, table[name]) for name in names] for table in tables]
+        new["steps"], new["_place"] = state["steps"], None
+        if state["place"] is not None:
+            new["_place"] = Place(**state["place"])
+        _check_counts(new["steps"], new["_place"])
+        vars(trial := copy.copy(optimizer)).update(new)
+        trial._check()
+    except (KeyError, TypeError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f'Its "optimizer" is damaged: {cause}.') from None
+    return new
+
+
+def written(number: float) -> float | str:
+    """JSON has no `nan` or `inf`, so these are saved as text."""
+    return number if math.isfinite(number) else str(number)
+
+
+def read(name: str, entry: Any) -> float:
+    if type(entry) is float:
+        return entry
+    if type(entry) is not int and entry not in ("nan", "inf", "-inf"):
+        raise ValueError(f"The weight {name!r:.80} is not a number: {entry!r:.40}.")
+    return float(entry) if type(entry) is str else real(entry, name)
+
+
+def _plain(setting: Any) -> Any:
+    if isinstance(setting, (tuple, list)):
+        return list(map(float, setting))
+    return "schedule" if callable(setting) else float(setting)
+
+
+def _names(optimizer: Any, weights: dict[str, Value]) -> list[str]:
+    names = dict(zip(map(id, weights.values()), weights, strict=True))
+    if not all(map(names.__contains__, map(id, optimizer.params))):
+        raise ValueError(
+            "The optimiser trains a weight that the model does not hold, and so the file cannot. "
+            "Make it from this model's parameters(), and keep any other weight in an attribute."
+        )
+    return list(map(names.__getitem__, map(id, optimizer.params)))
+
+
+def _check_counts(steps: Any, place: Place | None) -> None:
+    counts = [steps, *(place._replace(key=place.key or 0) if place else ())]
+    if not all(type(n) is int and 0 <= n < 2**62 for n in counts):
+        raise TypeError('"steps" and "place" hold whole numbers, from 0 to 2**62')
+    if place and place.step * place.batch_size >= place.rows:
+        raise TypeError('its "place" is past the end of an epoch')

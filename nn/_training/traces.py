@@ -1,0 +1,105 @@
+"""Trace a model for one shape of case, unless one that does exactly the same was traced before."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from micrograd import Value
+from micrograd.compiler.runtime import native
+from micrograd.compiler.runtime.batches import Case
+from micrograd.core import graph
+from micrograd.core.clock import now
+from micrograd.derivatives import sweeps, trees
+from micrograd.tracing.capture import trace
+from micrograd.tracing.flat import Graph
+
+from .job import Job
+from .purity import check_leaves, checked_call, outline, trace_model
+
+_T = TypeVar("_T")
+_MOST_KEPT, _MOST_NODES = 128, 3_000_000
+
+_kept: list[tuple[Any, Any, int]] = []  # a key, what was made for it, and its size. Latest first.
+
+
+def kept(key: tuple[Any, ...], make: Callable[[], _T], size: Callable[[_T], int]) -> _T:
+    """`make()`, or what it gave for an equal key. So the key must hold all that it depends on."""
+    key = (*key, native.target())
+    entry = next((entry for entry in _kept.copy() if entry[0] == key), None)
+    if entry is None:
+        entry = key, (made := make()), size(made)
+    entries = [entry, *[other for other in _kept.copy() if other is not entry]][:_MOST_KEPT]
+    sizes = itertools.accumulate(size for _, _, size in entries)
+    _kept[:] = entries[: max(2, sum(total <= _MOST_NODES for total in sizes))]
+    return entry[1]
+
+
+def size_of(flat: Graph) -> int:
+    return len(flat.ops) + sum(map(len, flat.args)) // 8
+
+
+@dataclass(eq=False)
+class TracedCase:
+    case: Case
+    fixed: list[Any]  # the Values that are not trained or, in a blueprint of ours, their positions
+    outputs: Any  # for `Job.check_targets`
+
+    def fixed_values(self, job: Job) -> list[Value]:
+        return [x if isinstance(x, Value) else job.blueprint.values[x] for x in self.fixed]
+
+
+def key_of_case(job: Job, x: Any, y: Any) -> tuple[Any, ...]:
+    """Equal for two jobs and cases if one trace stands for both."""
+    blueprint, weights = job.blueprint, job.optimizer.params
+    if not blueprint.is_ours:
+        return "their case", *outline(job.model, job.case_loss, [x, y], weights)
+    return "case", blueprint.text, trees.flatten([x, y], "")[1], blueprint.positions(weights)
+
+
+def trace_case(job: Job, x: Any, y: Any, key: tuple[Any, ...]) -> TracedCase:
+    """The graph of one case's loss and gradients."""
+    found = kept(key, lambda: _trace_case(job, x, y, key), lambda made: size_of(made.case.graph))
+    if job.outputs is None:
+        job.check_targets(found.outputs)
+    return found
+
+
+def _trace_case(job: Job, x: Any, y: Any, key: tuple[Any, ...]) -> TracedCase:
+    weights, is_ours = job.optimizer.params, job.blueprint.is_ours
+    if is_ours:
+        job.outputs = None  # so that it is this case's number that is kept
+        drawn = (
+            outline(job.model, job.case_loss, [x, y])[0] if "Dropout" in job.blueprint.text else 0
+        )
+    else:
+        drawn = key[1]
+
+    def case(present: Value, factor: Value, *args: Any) -> list[Any]:
+        began = now()
+        loss = checked_call(job.loss_given, args, is_ours)
+        nodes = graph.moved_by(weights, graph.made_since(began, [loss])[0])
+        return [loss * present, *sweeps.pull_values(nodes, [(loss, factor)], weights)]
+
+    examples = [1.0, 1.0, x, y, [1.0] * drawn]
+    traced = trace_model(job.model, case, examples, weights=weights)
+    flat = traced.with_alarm() if traced.steps else traced.graph
+    check_leaves(fixed := traced.outside[len(weights) :])
+    if traced.steps:  # a check that fails makes the loss nan, and the eager path then raises it
+        flat.outputs[0] = flat.node("add", flat.outputs[0], flat.outputs.pop())
+    widths = tuple(map(trees.size, traced.form[1][2:4]))
+    return TracedCase(
+        Case(flat, widths, drawn, len(weights)),
+        job.blueprint.positions(fixed) if is_ours else fixed,
+        job.outputs,
+    )
+
+
+def trace_rule(optimizer: Any) -> Graph:
+    def step(controls: list[Value], own: list[Value]) -> Any:
+        return optimizer._rule(*controls)(*own)
+
+    examples = [[1.0, *optimizer._settings(1.0)], [1.0] * (2 + len(optimizer.memory))]
+    return trace(step, examples).graph
