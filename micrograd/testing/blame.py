@@ -16,12 +16,17 @@ from .rules import Rules
 _FEW_INPUTS = 8  # an op with no more is cheap to measure in each of them
 _LEAK = (
     "A number depends on this variable but has no gradient behind it. Look for .data, detach(), "
-    "a Value(...) made from a computed number, or a child missing from Value(data, children)."
+    "a Value(...) made from a computed number, or a child missing from Value(data, children). If "
+    "a solver found it on plain numbers, pass it through micrograd.implicit(residual, solution)."
 )
 _BRANCH = (
     "A branch hides the slope. Nearby points take another way at {}\nThe gradient is that of the "
-    "steps that were taken here, and a shortcut or a solver's steps have another slope than the "
-    "answer. Leave the shortcut out, or end the solver with a Newton step that is always taken."
+    "steps that were taken here, which can give the right value with the wrong slope.\n"
+    "  In a solver, such as bisection or Newton's method: return micrograd.implicit(residual, "
+    "solution), which takes the slope from the equation.\n"
+    "  At a shortcut for a special value: return a formula with the right slope there too, such "
+    "as 1 + x / 2 for expm1(x) / x at 0.\n"
+    'See "Solvers and shortcuts" in docs/numerics.md.'
 )
 
 

@@ -51,7 +51,7 @@ def measure(line: Line, output: int, claim: Estimate, limit: float = 1e3) -> Mea
     found: list[Measurement] = []
     unsettled: list[Measurement] = []
     for rungs in _ladder(line, output, _first_step(line, output, claim, limit)):
-        new = _from_rungs(line.centre, rungs, output)
+        new = from_rungs(line.centre, rungs, output)
         if not new.is_limited_by_rounding and not new.estimate.error < new.estimate.size / 100:
             unsettled.append(new)
             continue
@@ -125,7 +125,7 @@ def _ladder(line: Line, output: int, first: float) -> Iterator[list[Rung]]:
             rungs, level = [], level - 2
 
 
-def _from_rungs(centre: Sample, rungs: Sequence[Rung], output: int) -> Measurement:
+def from_rungs(centre: Sample, rungs: Sequence[Rung], output: int) -> Measurement:
     middle = centre.outputs[output]
     slopes, bends, size, noise = [], [], 0.0, 0.0
     for step, ahead, behind in rungs:

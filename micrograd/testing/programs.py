@@ -16,13 +16,13 @@ from ..engine import Value
 
 # One line of an expression, simplest first, since that is how failures shrink. Field 0 is always a
 # node, so that no line is left to Python's own float arithmetic.
-_ONE_INPUT = (
+ONE_INPUT = (
     "exp log sqrt sin cos tanh sigmoid softplus expm1 log1p tan asin acos atan sinh cosh erf"
 )
 SMOOTH = (
     "{0} + {1}", "{0} * {1}", "{0} - {1}", "{1} - {0}", "{0} / {1}", "{1} / {0}", "-{0}",
     "{0} ** 2", "{0} ** 3", "{0} ** -1.5", "{0} ** {1}", "({1}) ** {0}",
-    *[name + "({0})" for name in _ONE_INPUT.split()],
+    *[name + "({0})" for name in ONE_INPUT.split()],
     "hypot({0}, {1})", "atan2({0}, {1})", "total([{0}, {1}, {2}])", "logsumexp([{0}, {1}, {2}])",
     "dot([{0}, {1}], [{2}, {3}], {4})",
 )  # fmt: skip

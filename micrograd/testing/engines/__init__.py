@@ -1,0 +1,1 @@
+"""Check a learner's own Value class. Start reading at check.py."""
