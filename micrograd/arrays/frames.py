@@ -12,6 +12,7 @@ from ..core import graph, scope
 from ..core.lists import total
 from ..core.reals import Node, is_real
 from . import protocols
+from .items import holds_values
 
 
 class Row(pd.Series):  # type: ignore[misc]
@@ -67,7 +68,7 @@ class ValueSeries(Row):
 
 def _series(*args: Any, **options: Any) -> Any:
     series = pd.Series(*args, **options)
-    if not protocols.holds_values(items := series.to_numpy()):
+    if not holds_values(items := series.to_numpy()):
         return series
     return ValueSeries(_with_gaps(items), series.index, object, series.name)
 
@@ -77,7 +78,7 @@ def labelled(items: Any, axes: Any, name: Any = None) -> Any:
     scope.current().note_gaps()
     if len(axes) == 1:
         return _series(np.asarray(items), axes[0], name=name)
-    return pd.DataFrame(_with_gaps(items) if protocols.holds_values(items) else items, *axes)
+    return pd.DataFrame(_with_gaps(items) if holds_values(items) else items, *axes)
 
 
 def with_gaps(table: Any) -> Any:

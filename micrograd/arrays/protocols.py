@@ -1,151 +1,256 @@
 """Arrays of Values that NumPy treats as it would treat the numbers.
 
-Left alone, NumPy does not look for `nan` in an array of objects, and picks and compares by Python's
-rules. Where that could change a result, a scalar formula on our ops stands in for its function.
+Left alone, NumPy has no loop over objects for many functions, does not look for `nan` among them,
+and decides by Python's `if`, which a trace cannot follow. There, a formula on our ops stands in.
 """
 
 from __future__ import annotations
 
-import operator
-import sys
+import functools
+import inspect
 from collections.abc import Callable
-from math import inf
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .. import ops
-from ..core import corners, scope, special
-from ..core.reals import ForTheClassOnly, Node, bridge, is_a
-from . import linalg
+from ..core.reals import Node, bridge, for_the_class_only, is_a
+from ..core.scope import active, traces
+from ..core.source import user_line
+from ..engine import Value
+from . import elementwise, grids, linalg, reductions, scientific, selections
+from .elementwise import COMPARISONS, FLAT, ON_BOOLEANS, OPERATORS
+from .items import each, has_objects, holds_values, numbers, seen, traced_item, truth
+from .masks import Picked
+from .refusals import Unsupported, needs_floats, unsupported
 
-
-def _pick(condition: Any, a: Any, b: Any) -> Any:
-    if isinstance(condition, Node) and condition._is_condition:
-        return ops.where(condition, a, b)
-    return a if condition else b
-
-
-def _maximum(a: Any, b: Any) -> Any:
-    return _pick((a >= b) | (a != a), a, b)
-
-
-def _minimum(a: Any, b: Any) -> Any:
-    return _pick((a <= b) | (a != a), a, b)
-
-
-def _invert(x: Any) -> Any:
-    return x == 0 if ops.is_boolean(x) else ~x
-
-
-def _nan_to_num(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
-    return _pick(x != x, nan, _pick(x == inf, posinf, _pick(x == -inf, neginf, x)))
-
-
-_OPERATORS = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
-_OPERATORS |= {"divide": operator.truediv, "power": operator.pow}
-_SAME_NAME = "exp expm1 log log1p sqrt sin cos tan sinh cosh tanh sign"
-_ON_ITEMS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(ops, name) for name in _SAME_NAME.split()},
-    **{"arcsin": ops.asin, "arccos": ops.acos, "arctan": corners.atan},
-    **{"arctan2": corners.atan2, "hypot": corners.hypot},
-    **{"arcsinh": special.asinh, "arccosh": special.acosh, "arctanh": special.atanh},
-    **{"cbrt": special.cbrt, "log2": special.log2, "log10": special.log10},
-    "maximum": _maximum,
-    "minimum": _minimum,
-    "fmax": lambda a, b: _pick((a >= b) | (b != b), a, b),
-    "fmin": lambda a, b: _pick((a <= b) | (b != b), a, b),
-    "clip": lambda x, low, high: _minimum(_maximum(x, low), high),
-}
-_TESTS: dict[str, Callable[..., Any]] = {
-    **{"less": operator.lt, "less_equal": operator.le, "equal": operator.eq},
-    **{"greater": operator.gt, "greater_equal": operator.ge, "not_equal": operator.ne},
-    "isnan": lambda x: x != x,
-    "isinf": lambda x: abs(x) == inf,
-    "isfinite": lambda x: abs(x) < inf,
-    "invert": _invert,
-    "logical_not": lambda x: x == 0,
-    "logical_and": lambda a, b: (a != 0) & (b != 0),
-    "logical_or": lambda a, b: (a != 0) | (b != 0),
-}
+_FORMULAS = elementwise.FORMULAS | scientific.FORMULAS
+_quietly = np.errstate(all="ignore")  # the flags that Python's floats raise mean nothing here
 
 
 def ufunc_on_values(_: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
     """NumPy's `__array_ufunc__`, for a Value and for each kind of array of them."""
-    name, is_call = ufunc.__name__, method == "__call__"
-    if is_call and name in _OPERATORS and not options:
-        a, b = (x.item() if isinstance(x, np.generic) else x for x in inputs)
-        if isinstance(a, (Node, float, int)) and isinstance(b, (Node, float, int)):
-            return _from_numpy(_OPERATORS[name](a, b))  # as in np.float64(2) * v
-    if (
-        is_call
-        and ufunc.nin == 1
-        and name in _ON_ITEMS
-        and not options
-        and isinstance(inputs[0], Node)
-    ):
-        return _from_numpy(_ON_ITEMS[name](inputs[0]))
-    if any(is_a(x, "pandas", "Series", "DataFrame") for x in inputs):
-        return bridge(*inputs).ufunc_on_labelled(ufunc, method, inputs, options)
+    name = ufunc.__name__
+    if method == "__call__" and not options and name in _FORMULAS:
+        scalars: list[Any] = []
+        for x in inputs:  # as in np.float64(2) * v or np.exp(v), which must be quick
+            if isinstance(x, Node):
+                scalars.append(x)
+            elif isinstance(x, _PLAIN):
+                scalars.append(float(x))
+            else:
+                break
+        else:
+            if not (traces and name in ON_BOOLEANS and all(map(ops.is_boolean, inputs))):
+                result = _FORMULAS[name](*scalars)
+                if not isinstance(result, Node):
+                    return wrapped(result)
+                if inside := active.get():
+                    inside.note_numpy((result,))
+                return result
+    kinds = set(map(type, inputs))
+    if not kinds <= _USUAL:
+        if Picked in kinds:
+            picked = next(x for x in inputs if type(x) is Picked)
+            return picked.__array_ufunc__(ufunc, method, *inputs, **options)
+        if any(is_a(x, "pandas", "Series", "DataFrame") for x in inputs):
+            return bridge(*inputs).ufunc_on_labelled(ufunc, method, inputs, options)
+        if method == "__call__" and any(is_a(x, "numpy.ma", "MaskedArray") for x in inputs):
+            result = _with_options(ufunc, method, inputs, **options)
+            masks = np.broadcast_arrays(*map(np.ma.getmaskarray, inputs))
+            return result if "out" in options else MaskedValues(result, np.logical_or.reduce(masks))
+    return _with_options(ufunc, method, inputs, **options)
 
-    arrays, targets = list(map(_bare, inputs)), options.get("out")
-    if targets:
-        options["out"] = tuple(map(_bare, targets))
-    formula = _ON_ITEMS.get(name) or _TESTS.get(name)
-    if formula and any(np.asarray(x).dtype == object for x in arrays):
-        formula = _nan_aware(formula) if name not in ("equal", "not_equal") else formula
-        ufunc = np.frompyfunc(formula, ufunc.nin, 1, identity=None)
-        options.pop("dtype", None)
-        options.update({"casting": "unsafe"} if targets and is_call else {})
-    with np.errstate(all="ignore"):  # the flags that Python's floats raised mean nothing here
-        result = getattr(ufunc, method)(*arrays, **options)
-    if targets:
-        return targets[0]
-    result = _from_numpy(wrapped(result, bool if name in _TESTS else None))
-    masks = [np.ma.getmaskarray(x) for x in inputs if is_a(x, "numpy.ma", "MaskedArray")]
-    if masks and is_call:
-        mask = np.broadcast_to(np.logical_or.reduce(np.broadcast_arrays(*masks)), np.shape(result))
-        return MaskedValues(result, mask.copy())
-    return result
+
+@_quietly
+def _with_options(
+    ufunc: Any, method: str, inputs: Any, out: Any = None, dtype: Any = None, **options: Any
+) -> Any:
+    arrays = [x if type(x) in (float, int, tuple, slice) else np.asarray(x) for x in inputs]
+    if dtype is not None and np.dtype(dtype) != bool:
+        arrays[0] = np.asarray(_astype(arrays[0], dtype))
+    where = options.pop("where", True) if method == "__call__" else True
+    result = _apply(ufunc, method, arrays, options)
+    # Operators pass on by themselves that a number is NumPy's.
+    is_noted = (
+        ufunc.__name__ in OPERATORS and method == "__call__" and ValueArray in map(type, inputs)
+    )
+    result = wrapped(result, is_noted)
+    if out is None:
+        return result
+    if ufunc.nout > 1:
+        return tuple(map(_written, out, result))
+    return _written(out[0], result, where)
+
+
+def _apply(ufunc: Any, method: str, arrays: list[Any], options: dict[str, Any]) -> Any:
+    name = ufunc.__name__
+    if ufunc in linalg.FUNCTIONS and not options:
+        return linalg.FUNCTIONS[ufunc](*arrays)
+    is_traced = traces and traced_item(*arrays, options.get("where")) is not None
+    if is_traced and name in ON_BOOLEANS and _is_mask(arrays[0]):
+        if method not in ("__call__", "outer", "at"):  # these count
+            arrays[0] = _astype(arrays[0], float)
+        elif _is_mask(arrays[-1]):
+            name = ON_BOOLEANS[name]
+    formula: Any = _FORMULAS.get(name)
+    if name in FLAT:
+        if not is_traced and method != "at" and not _wants_comparisons(name):
+            plain = {key: numbers(x) for key, x in options.items()}
+            return getattr(ufunc, method)(*map(numbers, arrays), **plain)
+        formula = FLAT[name] if name in COMPARISONS else lambda *xs: FLAT[name](*map(seen, xs))
+    if formula is None:
+        if not any(kinds.startswith("O") for kinds in ufunc.types) or name in ("gcd", "lcm"):
+            raise unsupported(f"{'numpy' if hasattr(np, name) else 'scipy.special'}.{name}")
+    elif method == "reduce":
+        return reductions.reduce(ufunc, formula, *arrays, **options)
+    elif name not in OPERATORS:
+        ufunc = np.frompyfunc(formula, ufunc.nin, ufunc.nout)
+    return getattr(ufunc, method)(*arrays, **options)
+
+
+def _wants_comparisons(name: str) -> bool:
+    """Outside `grad`, `==` goes by identity. And the gradient checker notes each comparison."""
+    if inside := active.get():
+        return name in COMPARISONS and getattr(inside, "is_watching", False)
+    return name in ("equal", "not_equal")
+
+
+def _is_mask(x: Any) -> bool:
+    return all(map(ops.is_boolean, x.flat)) if has_objects(x) else ops.is_boolean(x)
+
+
+def _written(target: Any, result: Any, where: Any = True) -> Any:
+    if where is not True:
+        result = np.where(where, result, target)
+    if not has_objects(target) and holds_values(np.asarray(result)):
+        raise Unsupported.at(
+            user_line(),
+            f"An array of {target.dtype} cannot hold Values",
+            "Write a = a + x instead of a += x, or make it with np.zeros_like(x, shape=n).",
+        )
+    np.copyto(
+        np.asarray(target),
+        np.asarray(result) if has_objects(target) else numbers(np.asarray(result)),
+    )
+    return target
 
 
 def function_on_values(_: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """NumPy's `__array_function__`."""
-    if function is np.where and len(args) == 3 and holds_values(_bare(args[0])):
-        picked = np.frompyfunc(lambda c, a, b: _pick(c != 0, a, b), 3, 1)(*map(_bare, args))
-        return wrapped(np.asarray(picked, dtype=object))
-    return wrapped(_FUNCTIONS.get(function, function._implementation)(*args, **kwargs))
+    if Picked in types:
+        return NotImplemented
+    try:
+        if function in _FUNCTIONS or function in _FLAT_FUNCTIONS:
+            return _by_formula(function, args, kwargs)
+        own = linalg.FUNCTIONS.get(function) or getattr(function, "_implementation", function)
+        return wrapped(own(*args, **kwargs))
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        if not (needs_floats(error) or "unexpected keyword" in str(error)):
+            raise
+        raise unsupported(f"{function.__module__}.{function.__name__}") from error
 
 
-def _replace_nonfinite(
-    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
-) -> Any:
-    most = sys.float_info.max
-    limits = most if posinf is None else posinf, -most if neginf is None else neginf
-    out = None if copy or isinstance(x, Node) else _bare(x)
-    with np.errstate(all="ignore"):
-        formula = np.frompyfunc(_nan_aware(_nan_to_num), 4, 1)
-        return formula(_bare(x), _bare(nan), *map(_bare, limits), out=out)
+@_quietly
+def _by_formula(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A formula gets its options by name, and each array that holds Values as a ValueArray."""
+    names = _parameters(function)
+    options = dict(zip(names[1:], args[1:], strict=False)) | kwargs
+    args = args[:1] if names else args
+    out = options.pop("out", None)
+    args, options = list(map(_adopted, args)), {key: _adopted(x) for key, x in options.items()}
+    if function in _FLAT_FUNCTIONS and traced_item(*args, *options.values()) is None:
+        result = function(*map(numbers, args), **{key: numbers(x) for key, x in options.items()})
+    else:
+        result = wrapped((_FUNCTIONS.get(function) or _FLAT_FUNCTIONS[function])(*args, **options))
+    return result if out is None else _written(out, result)
 
 
-_FUNCTIONS = {np.nan_to_num: _replace_nonfinite, **linalg.FUNCTIONS}
+@functools.cache
+def _parameters(function: Any) -> list[str]:
+    """Their names. Before NumPy 2.4, only a dispatcher's own is known for a function in C."""
+    if function in (np.where, np.gradient) or not inspect.isfunction(function._implementation):
+        return []
+    return list(inspect.signature(function).parameters)
 
 
-def _nan_aware(formula: Callable[..., Any]) -> Callable[..., Any]:
-    """Outside `grad`, a Value equals itself even if it is `nan`. To these formulas it must not."""
-    if scope.active.get():
-        return formula
-    inside = scope.Scope()
-    return lambda *items: inside.run(formula, *items)
+def _adopted(x: Any) -> Any:
+    if isinstance(x, (list, tuple)):
+        items = list(map(_adopted, x))
+        if not any(type(item) is ValueArray for item in items):
+            return x
+        return np.stack(items) if len(set(map(np.shape, items))) == 1 else items
+    if isinstance(x, Node) or (type(x) is np.ndarray and x.dtype.hasobject):
+        return np.asarray(x).view(ValueArray)
+    return _adopted(x.to_numpy()) if is_a(x, "pandas", "Series", "DataFrame") else x
+
+
+def _astype(x: Any, dtype: Any, *_: Any, **__: Any) -> Any:
+    kind, x = np.dtype(dtype), np.asarray(x)
+    if kind.hasobject or not x.dtype.hasobject:
+        return x.astype(object)
+    if kind.kind in "biu" and traced_item(x) is None:
+        return numbers(x).astype(kind)
+    formulas = {"bool": truth, "int64": lambda v: elementwise.trunc(seen(v)) + 0.0}
+    formulas["float64"] = lambda v: v * 1.0 if ops.is_boolean(v) or type(v) is int else v
+    if kind.name not in formulas:
+        raise unsupported(f"astype({kind})", otherwise="A Value is a float64: use astype(float).")
+    return np.asarray(each(formulas[kind.name], x), dtype=object)
+
+
+def _filled_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, **_: Any) -> Any:
+    """An array with room for Values."""
+    shape = np.shape(a) if shape is None else shape
+    if dtype is not None and np.dtype(dtype).kind not in "fO":
+        return np.full(shape, fill_value, dtype)
+    kind = dtype or (bool if np.size(a) and _is_mask(a) else float)
+    return np.full(shape, _astype(np.asarray(fill_value, dtype=object), kind), dtype=object)
+
+
+_FLAT_FUNCTIONS: dict[Any, Any] = {
+    **elementwise.FLAT_FUNCTIONS,
+    **reductions.FLAT_FUNCTIONS,
+    **selections.FLAT_FUNCTIONS,
+}
+_FUNCTIONS: dict[Any, Any] = {
+    **elementwise.FUNCTIONS,
+    **reductions.FUNCTIONS,
+    **selections.FUNCTIONS,
+    **grids.FUNCTIONS,
+    np.full_like: _filled_like,
+    np.empty_like: lambda a, *args, **options: _filled_like(a, 0.0, *args[:1], **options),
+    np.zeros_like: functools.partial(_filled_like, fill_value=0.0),
+    np.ones_like: functools.partial(_filled_like, fill_value=1.0),
+}
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    return lambda self, *args, **options: function(self, *args, **options)
+
+
+def _in_place(function: Any) -> Callable[..., None]:
+    return lambda self, *args, **options: np.copyto(self, function(self, *args, **options))
 
 
 class ValueArray(np.ndarray[Any, Any]):
-    """An array of objects, of which some are Values."""
+    """An array of objects, which may be Values."""
 
-    __array_ufunc__ = ForTheClassOnly(ufunc_on_values)
+    __array_ufunc__ = for_the_class_only(ufunc_on_values)
     __array_function__ = function_on_values  # type: ignore[assignment]
     __array_priority__, __pandas_priority__ = 2000, 5000
+
+    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
+        return wrapped(_astype(self, dtype))
+
+
+# These methods of an array do not ask the protocols.
+for (
+    _name
+) in "argmax argmin argpartition argsort dot mean nonzero round searchsorted std take var".split():  # noqa: SIM905
+    setattr(ValueArray, _name, _method(getattr(np, _name)))
+for _name in ("partition", "sort"):
+    setattr(ValueArray, _name, _in_place(getattr(np, _name)))
 
 
 class MaskedValues(NDArrayOperatorsMixin, np.ma.MaskedArray[Any, Any]):  # type: ignore[misc]
@@ -155,33 +260,33 @@ class MaskedValues(NDArrayOperatorsMixin, np.ma.MaskedArray[Any, Any]):  # type:
     __array_priority__ = 3000  # type: ignore[misc,assignment]
 
 
-def holds_values(array: Any) -> bool:
-    is_objects = isinstance(array, np.ndarray) and array.dtype == object
-    return is_objects and any(isinstance(x, Node) for x in array.flat)
+_PLAIN = (float, int, np.floating, np.integer)
+_USUAL = {ValueArray, np.ndarray, Value, float, int, np.float64}
 
 
-def wrapped(result: Any, plain_kind: Any = None) -> Any:
-    """What NumPy made from objects: a ValueArray if any Value is left, or else plain numbers."""
-    if type(result) not in (np.ndarray, ValueArray):
-        return np.bool_(result) if type(result) is bool and plain_kind else result
-    if holds_values(result):
-        return result.view(ValueArray)
-    if plain_kind and all(map(ops.is_boolean, result.flat)):
-        return result.astype(plain_kind, subok=False)
-    return result
+def wrapped(result: Any, is_noted: bool = False) -> Any:
+    """What NumPy made from objects, in the form that it would have on plain numbers.
 
-
-def _bare(x: Any) -> Any:
-    """`x` in a form that does not lead NumPy back here."""
-    if isinstance(x, Node):
-        return np.array(x, dtype=object)
-    return np.asarray(x) if hasattr(type(x), "__array__") and not isinstance(x, np.generic) else x
-
-
-def _from_numpy(result: Any) -> Any:
-    """On plain numbers this would be a NumPy float, whose comparisons are NumPy's booleans."""
-    if inside := scope.active.get():
-        inside.note_numpy(result.flat if isinstance(result, ValueArray) else [result])
+    The scope is told that its Values are NumPy's floats, whose comparisons are NumPy's booleans.
+    """
+    kind = type(result)
+    if kind is np.ndarray or kind is ValueArray:
+        if not result.dtype.hasobject:
+            return np.asarray(result)
+        if result.size and all(type(x) in (bool, np.bool_) for x in result.flat):
+            return np.asarray(result).astype(bool)
+        items, result = result.flat, result.view(ValueArray)
+    elif isinstance(result, Node):
+        if result._is_condition:  # a truth is NumPy's if a number behind it is
+            result = result != np.float64(0)
+        items = (result,)
+    elif isinstance(result, (list, tuple)):
+        parts = [x if type(x) is int else wrapped(x) for x in result]
+        return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
+    else:
+        return np.asarray(result)[()] if kind in (float, bool) else result
+    if not is_noted and (inside := active.get()):
+        inside.note_numpy(items)
     return result
 
 
@@ -189,3 +294,8 @@ def operate(name: str, a: Any, b: Any) -> Any:
     """A Python operator between a Value and an array of any kind."""
     ufunc = getattr(np, {"fixed_power": "power", "modulo": "mod"}.get(name, name))
     return ufunc_on_values(None, ufunc, "__call__", a, b)
+
+
+def as_array(value: Any) -> Any:
+    """A Value as an array with no axis, which has the methods of NumPy's scalars."""
+    return np.asarray(value).view(ValueArray)

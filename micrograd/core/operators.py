@@ -15,8 +15,8 @@ from .copying import Copyable
 from .karpathy import Handmade
 from .node import adopt, apply, apply_to_one, constant, spelled_out, with_plain
 from .op import Op, with_array
-from .reals import ForTheClassOnly, Node, bridge, is_real
-from .scope import active, trace_of, traces
+from .reals import KEEP_VALUES, Node, bridge, for_the_class_only, is_real
+from .scope import active, trace_of, traces, wants_gradients
 
 if TYPE_CHECKING:
     from ..engine import Value
@@ -83,11 +83,12 @@ def _comparison(op: Op, test: Callable[[Any, Any], bool]) -> Callable[[Any, Any]
     return method
 
 
-def _refused(what: str, fix: str) -> Callable[..., NoReturn]:
+def _refused(what: str, fix: str, outside_grad: str = "") -> Callable[..., NoReturn]:
     def method(self: Value, *_: object) -> NoReturn:
         if traces and (trace := trace_of(self)):
             trace.read(self, "number")
-        raise TypeError(f"{what} would drop the gradient of a Value. {fix}")
+        rest = "" if wants_gradients() else outside_grad
+        raise TypeError(f"{what} would drop the gradient of a Value. {fix}{rest}")
 
     return method
 
@@ -95,6 +96,14 @@ def _refused(what: str, fix: str) -> Callable[..., NoReturn]:
 @cache
 def _arrays() -> Any:
     return bridge()
+
+
+def _of_an_array(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **options: getattr(_arrays().as_array(self), name)(*args, **options)
+
+
+def _ufunc(name: str) -> Callable[..., Any]:
+    return lambda *inputs: getattr(_arrays().np, name)(*inputs)
 
 
 def _new_leaf(kind: type, *_: object, **__: object) -> Any:
@@ -149,7 +158,7 @@ class NumberLike(Node, Handmade, Copyable):
     # Arrays of every kind leave their arithmetic with a Value to arrays/.
     __array_priority__, __pandas_priority__ = 1000, 5000
 
-    @ForTheClassOnly
+    @for_the_class_only
     def __array_ufunc__(self, *args: Any, **options: Any) -> Any:
         return _arrays().ufunc_on_values(self, *args, **options)
 
@@ -161,6 +170,20 @@ class NumberLike(Node, Handmade, Copyable):
     arcsinh, arccosh, arctanh = asinh, acosh, atanh
     arctan2, hypot = _binary(corners.atan2), _binary(corners.hypot)
     fabs, conjugate, real, imag = __abs__, __pos__, property(__pos__), 0.0
+    deg2rad = radians = _ufunc("radians")
+    rad2deg = degrees = _ufunc("degrees")
+    exp2, rint, fmod = _ufunc("exp2"), _ufunc("rint"), _ufunc("fmod")
+
+    # What NumPy's own scalars have, as in `(x @ x).sum().item()`.
+    shape, ndim, size, T = (), 0, 1, property(__pos__)
+    item = tolist = copy = conj = squeeze = __pos__
+    sum, prod, mean, var, std = map(_of_an_array, ("sum", "prod", "mean", "var", "std"))
+    max, min, clip, round = map(_of_an_array, ("max", "min", "clip", "round"))
+    ravel, flatten, reshape = map(_of_an_array, ("ravel", "flatten", "reshape"))
+    any, all = _of_an_array("any"), _of_an_array("all")
+
+    def astype(self, dtype: Any) -> Any:
+        return _arrays().as_array(self).astype(dtype)[()]
 
     def detach(self: Any) -> Value:
         """The same number, with no gradient behind it."""
@@ -196,8 +219,8 @@ class NumberLike(Node, Handmade, Copyable):
 
     __float__ = _refused(
         "Making a float",
-        "For the number, write v.data, or micrograd.plain(result) for many. For maths, write "
-        "micrograd.exp(v) instead of math.exp(v). To keep Values in an array, use dtype=object.",
+        KEEP_VALUES,
+        " Only to print or plot a result, take v.data, or micrograd.plain(result) for many.",
     )
     __index__ = _refused("Use as an integer", "Write int(v), or micrograd.take(items, v).")
 

@@ -8,6 +8,12 @@ import sys
 from importlib import import_module
 from typing import Any
 
+KEEP_VALUES = (
+    "Keep it a Value: leave out float(v) and dtype=float. For maths, write micrograd.exp(v), "
+    "np.exp(v) or `from micrograd import math`. For an array, write np.stack([a, b]) or "
+    "x.astype(float), or fill in np.zeros_like(x, shape=n), where x is a Value or holds some."
+)
+
 
 class Node:
     """The base of Value. To other libraries it is a real number. To this one it is no plain one."""
@@ -21,8 +27,11 @@ numbers.Real.register(Node)
 
 def is_a(x: object, module: str, *classes: str) -> bool:
     """`isinstance`, for a library that we do not import. If nobody has, nothing is of its types."""
-    library = sys.modules.get(module)
-    return bool(library) and isinstance(x, tuple([getattr(library, name, ()) for name in classes]))
+    if library := sys.modules.get(module):
+        for name in classes:
+            if isinstance(x, getattr(library, name, ())):
+                return True
+    return False
 
 
 def is_array(x: Any) -> bool:
@@ -30,17 +39,13 @@ def is_array(x: Any) -> bool:
     return is_a(x, "pandas", "Series", "DataFrame") or (is_a(x, "numpy", "ndarray") and x.ndim > 0)
 
 
-class ForTheClassOnly:
+def for_the_class_only(method: Any) -> Any:
     """An `__array_ufunc__` that is None on instances.
 
-    NumPy asks the class. A masked array asks the instance, and only None makes it stand back.
+    NumPy asks the class, and calls the property that it finds there. A masked array asks the
+    instance, and only None makes it stand back.
     """
-
-    def __init__(self, method: Any) -> None:
-        self.method = method
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        return self.method if instance is None else None
+    return type("ForTheClassOnly", (property,), {"__call__": staticmethod(method)})(lambda _: None)
 
 
 def bridge(*things: Any) -> Any:
@@ -75,7 +80,7 @@ def real(x: Any, what: str) -> float:
 def advice(x: object) -> str:
     """What to do about `x`, which is not a real number."""
     if isinstance(x, Node):
-        return "It is a Value already: use it as it is, or take its .data."
+        return "It is a Value already: use it as it is. One made of its .data has no gradient."
     if isinstance(x, (str, bytes)):
         return "Convert text with float() first."
     if isinstance(x, numbers.Complex):

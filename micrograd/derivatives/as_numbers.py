@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
+from ..arrays.refusals import Unsupported, explained
 from ..core import graph, switches
 from ..core.op import Op
 from ..core.scope import Scope
@@ -28,6 +29,7 @@ class Differentiating(Scope):
     def __init__(self) -> None:
         super().__init__()
         self.gaps_at: SourceLine | None = None  # where a nan or pandas first took part
+        self.is_watching = type(self) is not Differentiating  # so arrays show it each comparison
         self._hashed: set[float] = set()
         self._variables: set[float] = set()
         self._numbers: graph.Descendants | None = None
@@ -111,7 +113,7 @@ def difference_on_numbers(
 
 
 def explain(error: Exception) -> None:
-    """Give the line and the fix, if pandas failed for want of floats."""
+    """Give the line and the fix, if NumPy, SciPy or pandas failed for want of floats."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     homes = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames]
     is_pandas = [home for home in homes if home != "micrograd"][-1:] == ["pandas"]
@@ -121,6 +123,10 @@ def explain(error: Exception) -> None:
             f"pandas needs floats here, but holds Values ({error!s:.100}).\n  {last_line(error)}\n"
             f"{_USE_ARRAYS}."
         ) from error
+    # NumPy or a trace may have put the error that says why inside one of its own.
+    for cause in (error, error.__cause__):
+        if cause and not isinstance(error, Unsupported) and (better := explained(cause)):
+            raise better from error
 
 
 def check_nan(

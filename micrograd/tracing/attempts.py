@@ -13,6 +13,7 @@ from ..core import graph
 from ..core.reals import is_a
 from ..core.source import first_line
 from ..derivatives import trees
+from ..derivatives.as_numbers import explain
 from ..engine import Value
 from .errors import MOST_NODES, TraceError, check_size, refuse
 from .flow.heap import Snapshot, content
@@ -103,6 +104,7 @@ def run(f: Callable[..., Any], examples: Sequence[Any], can_roll: bool) -> tuple
                 if plan.open_sites and isinstance(error, TraceError) and not attempt.in_memory:
                     first_error = first_error or error
                 if not _plan_less(attempt, error):
+                    explain(error)
                     raise
 
 

@@ -15,6 +15,7 @@ from .. import ops
 from ..core import clock, graph, lists, special, switches
 from ..core.node import apply
 from ..core.op import Op
+from ..core.reals import KEEP_VALUES
 from ..core.scope import Scope, active, traces
 from ..engine import Value
 from . import purity
@@ -31,8 +32,11 @@ _USE_GRAD = "Differentiate with micrograd.grad or value_and_grad, and compile th
 _REFUSALS = {
     "read number": (
         "this makes a plain number of a Value, which would freeze its present number",
-        "Keep it a Value: use micrograd's functions or `from micrograd import math`, and "
-        ".detach() to stop a gradient. A size must be a plain number: pass it through a closure.",
+        f"{KEEP_VALUES} A size must be a plain number: pass it through a closure.",
+    ),
+    "read length": (
+        "the length of this array depends on the inputs",
+        "Keep every item: write np.where(mask, a, b), or give a sum or a mean where=mask.",
     ),
     "read grad": ("this reads .grad, or calls backward()", _USE_GRAD),
     "write grad": ("this sets .grad, or calls backward()", _USE_GRAD),

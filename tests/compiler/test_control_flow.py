@@ -187,7 +187,7 @@ def catches(x):
 
 def masks(x):
     xs = np.array([1.0, -1.0]) * x
-    return xs[xs > 0].sum()
+    return xs[xs > 0][0]
 
 
 def writes_to_a_series(x):

@@ -10,6 +10,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple, cast
 
 from ...core import graph, lists, special
@@ -97,6 +98,10 @@ class Table:
         return total
 
 
+def _fancy() -> Any:
+    return import_module(".fancy", __package__)  # it needs NumPy
+
+
 def _refuse_index(what: str) -> None:
     refuse(
         f"an index that depends on the inputs picks among {what}",
@@ -171,23 +176,27 @@ class Indexer:
             self._safe[key] = safe, i, flow.mask, recorder.blocks[-1]
         return self._safe[key][0]
 
+    def _picks_several(self, container: Any, key: Any) -> bool:
+        """Whether a computed index stands in an array or a list, or beside a slice."""
+        keys = key if type(key) is tuple else (key,)
+        if all(map(is_number, keys)) or not is_ndarray(container):
+            return False
+        return any(
+            k.dtype == object
+            if is_ndarray(k)
+            else any(map(self.flow.is_unknown, k if type(k) is list else [k]))
+            for k in keys
+        )
+
     def _locate(self, container: Any, key: Any) -> tuple[Table, tuple[Any, ...]] | None:
         """The table and the place in it, unless Python can do the indexing itself."""
         keys = key if type(key) is tuple and is_ndarray(container) else (key,)
         view = self.views.get(id(container))
-        if any(
-            is_ndarray(k) and k.dtype == object and any(map(self.flow.is_unknown, k.flat))
-            for k in keys
-        ):
-            refuse(
-                "an array that depends on the inputs picks items here",
-                "For a mask, write np.where(mask, a, b). For indices, use one at a time.",
-            )
         is_sequence = isinstance(container, (list, tuple)) or is_ndarray(container)
         if not (view or (is_sequence and any(map(self.flow.is_unknown, keys)))):
             return None
         if not all(map(is_number, keys)):
-            return None if view else _refuse_index("slices")  # type: ignore[func-returns-value]
+            return None
         _, root, place = view or (None, container, ())
         table = self._table(root)
         if len(place) + len(keys) > len(table.shape):
@@ -195,6 +204,8 @@ class Indexer:
         return table, (*place, *map(self.index, keys, table.shape[len(place) :]))
 
     def get(self, container: Any, key: Any, in_passing: bool = False) -> Any:
+        if self._picks_several(container, key):
+            return _fancy().get(self, container, key)
         if not (found := self._locate(container, key)):
             return container[key]
         table, place = found
@@ -263,6 +274,8 @@ class Indexer:
         return index, offsets
 
     def set(self, container: Any, key: Any, number: Any) -> None:
+        if self._picks_several(container, key):
+            return _fancy().put(self, container, key, number)  # type: ignore[no-any-return]
         if not (found := self._locate(container, key)):
             if self.flow.is_conditional and not is_transparent(container):
                 refuse(
