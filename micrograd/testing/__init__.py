@@ -6,10 +6,18 @@ from typing import TYPE_CHECKING, Any
 from .check import check_gradients
 from .engines.check import check_engine
 from .errors import GradientError, Undecided
+from .marks import marking
 from .search import check_gradients_over
 
 # `strategies` loads on first use and is left out here, so that the rest needs no Hypothesis.
-__all__ = ["GradientError", "Undecided", "check_engine", "check_gradients", "check_gradients_over"]
+__all__ = [
+    "GradientError",
+    "Undecided",
+    "check_engine",
+    "check_gradients",
+    "check_gradients_over",
+    "marking",
+]
 
 if TYPE_CHECKING:
     from . import strategies as strategies

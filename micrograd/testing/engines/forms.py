@@ -60,7 +60,7 @@ class Form:
 def offered(engine: type, methods: Iterable[str]) -> list[Form]:
     """The forms that the class has a method for. `methods` names further ones of one input."""
     forms = [
-        Form(name, t, eval(f"lambda a, b=0: {t.format('a', 'b')}"), i > 0 or name == "__pow__")
+        Form(name, t, as_function(t), is_optional=i > 0 or name == "__pow__")
         for name, templates in _OPERATORS.items()
         if callable(getattr(engine, name, None))
         for i, t in enumerate(templates)
@@ -71,6 +71,10 @@ def offered(engine: type, methods: Iterable[str]) -> list[Form]:
             on_floats = getattr(micrograd, name) if name in _STANDARD else own
             forms.append(Form(name, f"{{0}}.{name}()", on_floats))
     return forms
+
+
+def as_function(template: str) -> Any:
+    return eval(f"lambda a, b=None: {template.format('a', 'b')}")
 
 
 def takes_no_argument(engine: type, name: str) -> bool:

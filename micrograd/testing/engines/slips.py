@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ...core.source import is_users, last_line
 from . import searching
-from .forms import Form
+from .forms import Form, as_function
 from .program import NAMES, Program, Step
 from .replay import every_route, fits, fitting_order, links_of
 from .trial import NoNode, Trial
@@ -98,9 +98,7 @@ def _wrong_value(trial: Trial, line: int) -> Slip:
     left, *rest = form.template.split()
     if rest:
         turned = " ".join([*reversed(rest), left])
-        value = Form(method, turned, eval(f"lambda a, b=0: {turned.format('a', 'b')}")).value(
-            *point
-        )
+        value = Form(method, turned, as_function(turned)).value(*point)
         if trial.first_wrong([trial.values[line]], [value]) is None:
             names = [NAMES[j] for j in program.numbered[line].operands]
             advice += f" It is turned round: that is {turned.format(*names)}."
