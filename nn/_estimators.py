@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import functools
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from micrograd import relu, sigmoid, tanh
 
+from ._initial import Init
 from ._layers import MLP, count
 from ._losses import cross_entropy, penalized, squared_error
 from ._optimizers import SGD, Adam, setting
@@ -23,6 +25,14 @@ from ._training.fit import fit
 from ._training.predict import outputs
 
 _ACTIVATIONS = {"identity": None, "logistic": sigmoid, "tanh": tanh, "relu": relu}
+
+
+def _glorot(widths: list[int], seed: int) -> Init:
+    """First weights in the range that scikit-learn uses, so that its settings suit ours."""
+    layers = [np.full((m + 1) * n, np.sqrt(6 / (m + n))) for m, n in pairwise(widths)]
+    limits = np.concatenate(layers)
+    draws = iter(np.random.default_rng(seed).uniform(-limits, limits).tolist())
+    return lambda rng, fan_in: next(draws)
 
 
 class _Network(BaseEstimator):
@@ -84,8 +94,11 @@ class _Network(BaseEstimator):
             validation = X_held, y_held
         batch_size = 200 if self.batch_size == "auto" else count(self.batch_size, "batch_size")
         hidden = [count(n, "Each of hidden_layer_sizes") for n in np.ravel(self.hidden_layer_sizes)]
-        activation = _ACTIVATIONS[self.activation]
-        model = MLP(X.shape[1], [*hidden, width], activation=activation, seed=seed)
+        activation, init = (
+            _ACTIVATIONS[self.activation],
+            _glorot([X.shape[1], *hidden, width], seed),
+        )
+        model = MLP(X.shape[1], [*hidden, width], activation=activation, init=init)
         if alpha := setting(self.alpha, "alpha"):
             weights = [w for layer in model.layers for neuron in layer.neurons for w in neuron.w]
             strength = alpha / min(batch_size, len(y))

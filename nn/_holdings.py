@@ -59,13 +59,13 @@ def is_code(thing: Any) -> bool:
     return isinstance(thing, (FunctionType, MethodType, functools.partial))
 
 
-def contents(model: Any, with_methods: bool = False) -> list[tuple[str, Any]]:
+def contents(model: Any, with_methods: bool = False) -> dict[str, Any]:
     """Each Value and Module in the model, once, under its first path.
 
     `with_methods` adds, after those, the ones that only the code of a Module's class names.
     """
     seen: dict[int, Any] = {id(model): model}
-    found: list[tuple[str, Any]] = []
+    found: dict[str, Any] = {}
     modules = [("", model)]
 
     def visit(path: str, held: Iterable[tuple[Any, Any]]) -> None:
@@ -76,13 +76,22 @@ def contents(model: Any, with_methods: bool = False) -> list[tuple[str, Any]]:
             # Quoting odd keys keeps two paths from spelling one name, as {1: a, "1": b} would.
             is_plain = type(key) is int or (type(key) is str and key.isidentifier())
             name = f"{path}{key}" if is_plain else f"{path}{key!r}"
-            if isinstance(item, Value):
-                found.append((name, item))
-                continue
+            if isinstance(item, (Value, Holder)):
+                found[name] = item
             if isinstance(item, Holder):
-                found.append((name, item))
                 modules.append((f"{name}.", item))
-            visit(f"{name}.", parts(item))
+            if not (isinstance(item, Value) or add_in_bulk(name, item)):
+                visit(f"{name}.", parts(item))
+
+    def add_in_bulk(path: str, items: Any) -> bool:
+        """Nearly all weights are in lists of Values that are new, which need no visit each."""
+        if type(items) is not list or set(map(type, items)) != {Value}:
+            return False
+        new = dict(zip(map(id, items), items, strict=True))
+        if is_new := len(new) == len(items) and seen.keys().isdisjoint(new):
+            seen.update(new)
+            found.update(zip([f"{path}.{i}" for i in range(len(items))], items, strict=True))
+        return is_new
 
     visit("", parts(model))
     for path, module in modules if with_methods else ():

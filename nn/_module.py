@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
+from operator import is_
 from typing import Any
 
 from micrograd import Value
@@ -44,9 +45,7 @@ class Module(Holder):
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """`parameters()`, each with the path to it, such as `layers.0.neurons.1.w.2`."""
-        names = {id(thing): name for name, thing in contents(self)}
-        unique = graph.distinct(self.parameters())
-        return [(names.get(id(p)) or f"parameters.{i}", p) for i, p in enumerate(unique)]
+        return list(_by_path(self).items())
 
     def zero_grad(self) -> None:
         """Set every weight's gradient to 0."""
@@ -54,14 +53,14 @@ class Module(Holder):
 
     def state_dict(self) -> dict[str, float]:
         """Every weight's number, by name."""
-        state = {name: p.data for name, p in self.named_parameters()}
+        state = {name: p.data for name, p in by_name(self).items()}
         return _State(state, self._fitted_columns) if self._fitted_columns else state
 
     def load_state_dict(self, state: Mapping[str, float]) -> None:
         """Set every weight from `state`. If anything is wrong with it, set none."""
         if not isinstance(state, Mapping):
             raise TypeError("load_state_dict takes a state_dict(). For a file, use nn.load.")
-        weights = dict(self.named_parameters())
+        weights = by_name(self)
         check_names(list(weights), list(state))
         numbers = [
             x if type(x := state[name]) is float else real(x, f"The weight {name!r}")
@@ -83,8 +82,23 @@ class _State(dict[str, float]):
         return _State(self, self.columns)
 
 
+def by_name(model: Module) -> dict[str, Value]:
+    """`named_parameters()` as a dict. A tuple for each weight would keep the collector busy."""
+    is_usual = getattr(model.named_parameters, "__func__", None) is Module.named_parameters
+    return _by_path(model) if is_usual else dict(model.named_parameters())
+
+
+def _by_path(model: Module) -> dict[str, Value]:
+    held = {path: thing for path, thing in contents(model).items() if isinstance(thing, Value)}
+    weights = list(model.parameters())
+    if len(held) == len(weights) and all(map(is_, held.values(), weights)):  # as is usual
+        return held
+    paths, unique = dict(zip(map(id, held.values()), held, strict=True)), graph.distinct(weights)
+    return {paths.get(id(p)) or f"parameters.{i}": p for i, p in enumerate(unique)}
+
+
 def check_names(wanted: Sequence[str], given: Sequence[str]) -> None:
-    if (ours := set(wanted)) != (theirs := set(given)):
+    if wanted != given and (ours := set(wanted)) != (theirs := set(given)):
         missing = [name for name in wanted if name not in theirs]
         extra = [name for name in given if name not in ours]
         raise ValueError(
@@ -141,7 +155,7 @@ class _Listing:
                     self.seen.add(id(thing))
                 if not isinstance(thing, Module):
                     self.gather(thing, module, in_code or is_code(thing))
-                elif in_code and any(inner is module for _, inner in contents(thing)):
+                elif in_code and any(inner is module for inner in contents(thing).values()):
                     self.seen.discard(id(thing))  # a lambda's `self`, which is around us
                 elif type(thing).parameters is Module.parameters:
                     self.gather(thing, thing)
@@ -152,7 +166,7 @@ class _Listing:
 
     def refuse_computed_weights(self, model: Module) -> None:
         """`Value(x) * 0.1` is no leaf, and nothing holds the leaf behind it."""
-        names = {id(thing): name for name, thing in contents(model)}
+        names = {id(thing): name for name, thing in contents(model).items()}
         behind = graph.walk(self.computed)
         leaves = list(filter(graph.is_variable, behind))
         held = [v for v in leaves if id(v) in names]

@@ -47,7 +47,7 @@ class Optimizer:
                 raise TypeError(f"Weight {i} must be a leaf, made by Value(number), not {p!r:.60}")
         if not given:
             raise ValueError("The optimiser got no weights. Keep them in the module's attributes.")
-        self.params = list(dict.fromkeys(given))
+        self.params = graph.distinct(given)
         self.lr = lr
         self.steps = 0
         self.memory: list[Sequence[float]] = [[0.0] * len(self.params) for _ in self.MEMORIES]

@@ -23,11 +23,12 @@ def check_optimizer(optimizer: Any) -> None:
 def state_of(optimizer: Any, weights: dict[str, Value]) -> dict[str, Any]:
     """All that its next step depends on, but for a schedule, which is code."""
     optimizer._check()
+    place = optimizer._place  # its key goes as text, since many tools would round so long a number
     return {
         "kind": type(optimizer).__name__,
         "settings": {name: _plain(getattr(optimizer, name)) for name in optimizer.SETTINGS},
         "steps": optimizer.steps,
-        "place": optimizer._place and optimizer._place._asdict(),
+        "place": place and place._replace(key=place.key and hex(place.key))._asdict(),
         "memory": {
             kind: dict(zip(_names(optimizer, weights), map(written, numbers), strict=True))
             for kind, numbers in zip(optimizer.MEMORIES, optimizer.memory, strict=True)
@@ -63,10 +64,7 @@ def restored(optimizer: Any, weights: dict[str, Value], state: Any) -> dict[str,
                 f"{min(odd)!r:.80}. Make the optimiser from the same weights."
             )
         new["memory"] = [[read(name, table[name]) for name in names] for table in tables]
-        new["steps"], new["_place"] = state["steps"], None
-        if state["place"] is not None:
-            new["_place"] = Place(**state["place"])
-        _check_counts(new["steps"], new["_place"])
+        new["steps"], new["_place"] = _whole(state["steps"]), _place(state["place"])
         vars(trial := copy.copy(optimizer)).update(new)
         trial._check()
     except (KeyError, TypeError, AttributeError) as error:
@@ -104,9 +102,17 @@ def _names(optimizer: Any, weights: dict[str, Value]) -> list[str]:
     return list(map(names.__getitem__, map(id, optimizer.params)))
 
 
-def _check_counts(steps: Any, place: Place | None) -> None:
-    counts = [steps, *(place._replace(key=place.key or 0) if place else ())]
-    if not all(type(n) is int and 0 <= n < 2**62 for n in counts):
-        raise TypeError('"steps" and "place" hold whole numbers, from 0 to 2**62')
-    if place and place.step * place.batch_size >= place.rows:
+def _place(table: Any) -> Place | None:
+    if table is None:
+        return None
+    key, *counts = (table[name] for name in Place._fields)
+    place = Place(key and _whole(int(key, 16)), *map(_whole, counts))
+    if place.step * place.batch_size >= place.rows:
         raise TypeError('its "place" is past the end of an epoch')
+    return place
+
+
+def _whole(number: Any) -> int:
+    if type(number) not in (int, float) or not 0 <= number < 2**62 or number % 1:
+        raise TypeError(f"{number!r:.40} is no whole number from 0 to 2**62")
+    return int(number)

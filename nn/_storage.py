@@ -15,7 +15,7 @@ from micrograd.core.op import TABLE, Op
 from . import _resuming
 from ._holdings import COLUMNS, containers_only, contents
 from ._layers import Neuron, Sequential
-from ._module import Module, assign, check_names, is_left_by_a_call
+from ._module import Module, assign, by_name, check_names, is_left_by_a_call
 
 FORMAT = "micrograd.nn"
 VERSION = 2
@@ -42,7 +42,7 @@ def save(model: Module, path: Path, optimizer: Any = None) -> None:
     document = {"format": FORMAT, "version": VERSION, "layers": layers}
     document |= {"columns": model._fitted_columns or {}, "weights": weights}
     if optimizer is not None:
-        held = dict(model.named_parameters()) | frozen
+        held = by_name(model) | frozen
         document["optimizer"] = _resuming.state_of(optimizer, held)
     text = json.dumps(document, indent=1)
     target = os.path.realpath(path)  # through a link, not over it
@@ -108,7 +108,7 @@ def _load_version_2(
     if not (is_whole and all(type(names) is list for names in columns.values())):
         raise ValueError('It is damaged: it needs a table of "layers" and one of "columns".')
     our_layers, frozen = _survey(model)
-    held = dict(model.named_parameters()) | frozen
+    held = by_name(model) | frozen
     is_usual = type(model).load_state_dict is Module.load_state_dict
     check_names(list(held) if is_usual else [*model.state_dict(), *frozen], list(weights))
     for path, ours in our_layers.items():
@@ -141,7 +141,7 @@ def _survey(model: Module) -> tuple[dict[str, Any], dict[str, Value]]:
     listed, modules = set(map(id, model.parameters())), {}
     layers: dict[str, Any] = {}
     frozen = {}
-    for path, thing in [("", model), *contents(model, with_methods=True)]:
+    for path, thing in ({"": model} | contents(model, with_methods=True)).items():
         if id(thing) in listed:
             continue
         if isinstance(thing, Module):

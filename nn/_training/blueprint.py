@@ -137,7 +137,7 @@ def blueprint_of(model: Any) -> Blueprint:
 
 _BUILTINS = (abs, sum, min, max, len, zip, range, enumerate)
 _PURE_ATTRIBUTES = {*TABLE, *[f.__name__ for f in _FUNCTIONS], "nn", "detach"}
-_WRITES = ("STORE_GLOBAL", "STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_", "IMPORT_")
+_NO_FORMULA = ("STORE_GLOBAL", "STORE_ATTR", "STORE_S", "DELETE_", "IMPORT_", "IS_OP", "MATCH_")
 
 
 def _named_by_formula(f: Any) -> tuple[Any, ...] | None:
@@ -165,7 +165,7 @@ def _globals_of_formula(code: CodeType) -> list[str] | None:
     names: list[str] = []
     for step in dis.get_instructions(code):
         if (
-            step.opname.startswith(_WRITES)
+            step.opname.startswith(_NO_FORMULA)
             or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
             or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval not in _PURE_ATTRIBUTES)
         ):

@@ -5,8 +5,10 @@ The two round differently, so the choice never depends on what else the process 
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
+import micrograd
 from micrograd import compiler
 
 from .._layers import Embedding, Sequential
@@ -24,8 +26,14 @@ def checked(compiled: Any) -> Any:
     return compiled
 
 
+@functools.cache
 def native() -> Any:
     return compiler.load(f"{__package__}.compiled")
+
+
+def excused(compiled: bool | None, blueprint: Blueprint) -> tuple[type[Exception], ...]:
+    """Compiling by default is only a matter of speed, so after these errors a job runs eagerly."""
+    return () if compiled else (micrograd.TraceError if blueprint.is_ours else Exception,)
 
 
 def for_fit(job: Job, epochs: int) -> tuple[bool, str]:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-import micrograd
 from micrograd.core import graph
 from micrograd.core.reals import is_a
 
@@ -117,9 +116,7 @@ def _trainer(job: Job, epochs: int, compiled: bool | None) -> tuple[Any, str]:
     trainer: Any = EagerTrainer(job)
     try:
         trainer = choice.native().NativeTrainer(job) if wanted else trainer
-    except micrograd.TraceError as error:
-        if compiled:  # by default it is only a matter of speed
-            raise
+    except choice.excused(compiled, job.blueprint) as error:
         advice = str(error).removeprefix("Cannot compile: ").rstrip(".")
     job.history.compiled = not isinstance(trainer, EagerTrainer)
     return trainer, advice
@@ -175,7 +172,9 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
         raise TypeError(
             f"optimizer must be like nn.SGD(model.parameters(), lr=0.1), not {optimizer!r:.60}"
         )
-    if hasattr(optimizer, "params") and set(optimizer.params).isdisjoint(model.parameters()):
+    if hasattr(optimizer, "params") and {*map(id, optimizer.params)}.isdisjoint(
+        map(id, model.parameters())
+    ):
         raise ValueError(
             "The optimiser holds none of this model's weights, so nothing would be learned. "
             "Make it after the model, from model.parameters()."
@@ -184,8 +183,8 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
 
 def _check_for_strays(model: Module, trained: Any) -> None:
     """A layer that only the code of `__call__` names may be forgotten, or meant to stay fixed."""
-    known = {id(thing) for _, thing in contents(model)} | set(map(id, trained))
-    for path, thing in contents(model, with_methods=True):
+    known = {*map(id, contents(model).values()), *map(id, trained)}
+    for path, thing in contents(model, with_methods=True).items():
         is_stray = isinstance(thing, Module) and id(thing) not in known
         if is_stray and (weights := thing.parameters()) and known.isdisjoint(map(id, weights)):
             raise ValueError(

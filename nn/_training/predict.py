@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from contextvars import copy_context
 from typing import Any
 
-import micrograd
 from micrograd import plain
 from micrograd.core import floats, scope
 
@@ -35,11 +35,8 @@ def outputs(model: Any, X: Any, compiled: bool | None = None) -> Any:
     (context := copy_context()).run(draws.set, never)
     wanted = choice.for_predict(model, blueprint, inputs) if compiled is None else compiled
     if wanted and all(inputs.sizes) and not scope.active.get():
-        try:
+        with suppress(*choice.excused(compiled, blueprint)):
             return context.run(choice.native().predict, model, blueprint, inputs)
-        except micrograd.TraceError:
-            if compiled:  # by default it is only a matter of speed
-                raise
     found = []
     for row in range(inputs.count):
         with naming_row(row):

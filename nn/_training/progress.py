@@ -71,12 +71,15 @@ class Progress:
 
 
 def warn_if_far_worse(job: Job, weights: list[Value], first_numbers: list[float]) -> None:
-    """Say so if the loss of a case ends above 1, and many times what the first weights gave."""
-    if job.first_loss is None or not job.history.loss:
+    """Say so if the loss of a case ends many times above what the first weights gave, and above 1.
+
+    A far higher peak on the way counts too: the loss may come down again, but with its ReLUs dead.
+    """
+    if job.first_loss is None or not (losses := job.history.loss):
         return
-    began = job.first_loss
-    ended = job.history.loss[job.best_epoch - 1] / (1 if job.mean else job.cases.count)
-    if ended <= max(1, _FAR_WORSE * abs(began)):
+    began, count = job.first_loss, 1 if job.mean else job.cases.count
+    ended, peak = losses[job.best_epoch - 1] / count, max(losses) / count
+    if (worst := max(ended, peak / 1000)) <= max(1, _FAR_WORSE * abs(began)):
         return
     if job.batch_size < min(job.cases.count, FEW_ROWS):  # the first few may have been easy ones
         numbers, trainer, total = list(map(graph.number, weights)), EagerTrainer(job), 0.0
@@ -84,12 +87,12 @@ def warn_if_far_worse(job: Job, weights: list[Value], first_numbers: list[float]
             assign(weights, first_numbers)
             for seen, row in enumerate(range(0, job.cases.count, 1 + job.cases.count // 200), 1):
                 total += trainer.loss(job.cases, row).data
-                if ended <= _FAR_WORSE * abs(began := total / seen):
+                if worst <= _FAR_WORSE * abs(began := total / seen):
                     return
         finally:
             assign(weights, numbers)
     warn(
-        f"Training made the model far worse: the loss per case went from about {began:.3g} to "
-        f"{ended:.3g}. Scale the inputs and targets to about 1, as scikit-learn's StandardScaler "
-        "does, or try a smaller lr."
+        f"Training made the model far worse: the loss per case began at about {began:.3g}, "
+        f"peaked at {peak:.3g} and ended at {ended:.3g}. Scale the inputs and targets to about 1, "
+        "as scikit-learn's StandardScaler does, or try a smaller lr."
     )

@@ -69,7 +69,8 @@ class Table:
         if not self.count:
             raise ValueError(f"{self.name} is empty: there must be at least one row")
         self.first = self.row(0)
-        self.form = trees.flatten(self.first, self.name)[1]
+        numbers, self.form = trees.flatten(self.first, self.name)
+        self.sizes = [len(numbers)]  # of each shape
         self._sort_by_shape()
         if self._rows and hasattr(type(data), "__array__") and not self.kinds:
             self._array, self._rows = sys.modules["numpy"].array(self._rows), []
@@ -171,10 +172,9 @@ class Table:
         raise ValueError(f"{self._place(place)} is {problem} ({item}). Fill it in or drop the row.")
 
     def _sort_by_shape(self) -> None:
-        """Find how many numbers each shape has and, if there are several, each row's shape."""
+        """If the rows have several shapes, number those, and list the `kinds` of the rows."""
         rows, kind, forms = self._rows, type(self.first), {self.form: 0}
         self.kinds: list[int] = []
-        self.sizes = [trees.size(self.form)]
         if self.form is None and _PLAIN.issuperset(map(type, rows)):
             return
         is_flat, kinds = kind in (list, tuple) and not any(self.form[1]), [0] * len(rows)

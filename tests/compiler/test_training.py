@@ -170,6 +170,7 @@ def test_hand_written_neurons_become_the_same_matrix_products(monkeypatch):
     assert len(shapes[0]) >= 5  # two forwards, one backwards, and two for the weights' gradients
 
 
+@pytest.mark.filterwarnings("ignore:This run is not compiled")
 def test_the_default_compiles_our_parts_only_and_only_when_it_pays(monkeypatch):
     X, Y = data(100, 12)
     assert train(ByHand().inner, X, Y, PLAIN, epochs=500).compiled

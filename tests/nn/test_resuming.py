@@ -107,7 +107,7 @@ def small():
 
 
 def test_the_fixture_loads_whole_and_is_saved_as_it_was(tmp_path):
-    (path := tmp_path / "run.json").write_text(FIXTURE)
+    (path := tmp_path / "run.json").write_text(json.dumps(json.loads(FIXTURE, parse_int=float)))
     model, _ = small()
     nn.load(model, path)
     optimizer = nn.Adam(reversed(model.parameters()))

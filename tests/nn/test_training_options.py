@@ -283,6 +283,7 @@ def test_a_formula_is_compiled_unasked_and_nothing_else_is():
         agree(lambda compiled, loss=loss: fit(network(), loss=loss, compiled=compiled).loss)
     assert not any(fit(network(), loss=loss).compiled for loss in others)
     assert len(seen) == 4 * len(X)
+    assert not fit(network(), X, range(30), loss=lambda y, d: (y - (d << 1)) ** 2).compiled
 
 
 def test_a_long_eager_run_says_once_how_to_be_fast(monkeypatch):
