@@ -2,7 +2,8 @@
 
     python benchmarks/estimators.py
 
-Each time is the median of interleaved repeats, on the 1,797 digits that scikit-learn ships.
+Each time is the median of interleaved repeats, on the 1,797 digits that scikit-learn ships. Then
+come the scores of both on each of its bundled data sets.
 """
 
 import statistics
@@ -11,9 +12,11 @@ import time
 import warnings
 from pathlib import Path
 
-from sklearn import neural_network
-from sklearn.datasets import load_digits
+from sklearn import datasets, neural_network
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
@@ -39,7 +42,7 @@ def report(task, ours, theirs, target):
 
 
 def compare(hidden):
-    X, y = load_digits(return_X_y=True)
+    X, y = datasets.load_digits(return_X_y=True)
     X = X / 16
     options = {"batch_size": BATCH, "max_iter": EPOCHS, "random_state": 0}
     ours = nn.MLPClassifier((hidden,), **options)
@@ -66,7 +69,18 @@ def compare(hidden):
     print(f"  {'nn.fit again, with its first step':<34}{pace:8.3f} us a weight (target 2)")
 
 
+def score(library, name):
+    """The mean over five folds and three seeds, with default options."""
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    kind, y = (library.MLPRegressor, scale(y)) if name == "diabetes" else (library.MLPClassifier, y)
+    pipelines = [make_pipeline(StandardScaler(), kind(random_state=seed)) for seed in range(3)]
+    folds = KFold(5, shuffle=True, random_state=0)
+    return statistics.mean(cross_val_score(p, X, y, cv=folds).mean() for p in pipelines)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     compare(64)
     compare(100)
+    for name in ("iris", "wine", "breast_cancer", "digits", "diabetes"):
+        print(f"{name:<14}{score(nn, name):.3f} against {score(neural_network, name):.3f}")

@@ -22,7 +22,7 @@ def test_a_search_over_a_pipeline_on_a_frame_with_text_labels():
     labels = iris.target.map(dict(enumerate(iris.target_names)))
     pipeline = make_pipeline(StandardScaler(), nn.MLPClassifier(8, random_state=0))
     grid = {"mlpclassifier__learning_rate_init": [1e-6, 0.03], "mlpclassifier__alpha": [0, 0.1]}
-    search = GridSearchCV(pipeline.set_output(transform="pandas"), grid, cv=3)
+    search = GridSearchCV(pipeline.set_output(transform="pandas"), grid, cv=3, n_jobs=2)
     search.fit(iris.data, labels)
     assert search.best_params_["mlpclassifier__learning_rate_init"] == 0.03
     assert search.best_score_ > 0.93
