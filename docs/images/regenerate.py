@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from sklearn.datasets import make_moons
 
 import nn
-from micrograd import Value, draw, explore, sigmoid, tanh
+from micrograd import Value, draw, explore, tanh
 
 HERE = Path(__file__).parent
 X, Y = make_moons(100, noise=0.1, random_state=1)
@@ -31,9 +31,16 @@ def hero():
     save(draw(loss), "hero.svg")
 
 
+def lecture_loss():
+    model = nn.MLP(3, [4, 4, 1], activation=tanh, output=tanh, seed=1)
+    xs, ys = [[2, 3, -1], [3, -1, 0.5], [0.5, 1, 1], [1, 1, -1]], [1, -1, -1, 1]
+    loss = sum((model(x) - y) ** 2 for x, y in zip(xs, ys, strict=True))
+    loss.label = "loss"
+    return loss
+
+
 def neurons():
-    model = nn.MLP(3, [4, 3, 1], activation=tanh, seed=1)
-    save(draw((model([1.0, -0.5, 0.5]) - 1) ** 2, depth=2), "neurons.svg")
+    save(draw(lecture_loss()), "neurons.svg")
 
 
 def cases():
@@ -42,18 +49,21 @@ def cases():
 
 
 def screenshot():
-    model = nn.MLP(2, [2, 1], activation=sigmoid, output=sigmoid, seed=1)
-    html = explore(nn.squared_error(model([1.0, 2.0]), 1.0)).html
+    html = explore(lecture_loss()).html
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         )
-        page = browser.new_page(viewport={"width": 1000, "height": 620}, offline=True)
+        page = browser.new_page(viewport={"width": 1100, "height": 720}, offline=True)
         page.set_content(html)
-        page.locator(".opens", has_text="layers[1]").click()
-        page.locator(".opens").click()
-        for key in ["b", *["ArrowRight"] * 5]:
-            page.keyboard.press(key)
+        page.select_option("#case", "1")
+        page.locator(".opens", has_text="layers[0]").click()
+        page.locator(".opens", has_text="neurons[1]").click()
+        for _ in range(20):
+            page.click("#descend")
+        page.click("#turn")
+        for _ in range(8):
+            page.click("#next")
         page.screenshot(path=HERE / "explore.png")
 
 

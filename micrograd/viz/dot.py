@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,11 +19,12 @@ from .text import for_graphviz
 FONT = "Helvetica,Arial,Liberation Sans,sans-serif"
 LINES = {  # size and colour
     "title": (14, style.INK),
-    "about": (9, style.FAINT),
+    "about": (10, style.FAINT),
     "value": (11, style.INK),
     "grad": (11, style.INK),
+    "share": (10, style.FAINT),
     "changed": (10, style.ALARM),
-    "other_passes": (9, style.FAINT),
+    "other_passes": (10, style.FAINT),
     "fault": (10, style.ALARM),
 }
 SHAPES = {
@@ -30,7 +32,7 @@ SHAPES = {
     "input": {"shape": "box", "style": "filled", "penwidth": "1.8", "color": style.INK},
     "weight": {"shape": "note", "style": "filled", "color": style.INK},
     "constant": {"shape": "plaintext", "width": "0.3", "height": "0.25", "margin": "0.04"},
-    "folded": {"shape": "box3d", "style": "filled", "margin": "0.14,0.1"},
+    "folded": {"shape": "box3d", "style": "filled", "margin": "0.17,0.1"},
     "rest": {"shape": "box", "style": "filled,rounded,dashed", "margin": "0.14,0.1"},
 }
 
@@ -47,7 +49,8 @@ def picture(scene: Scene, rankdir: str, detail: style.Detail) -> Picture:
     ids = {box: f"b{i}" for i, box in enumerate(scene.boxes)}
     scale = style.largest([g for box in scene.boxes for g in style.gradients(box)])
     for box in scene.boxes:
-        dot.node(ids[box], _label(box, detail), id=ids[box], **_box_look(box, scale))
+        look = _shape(box) | ({"fillcolor": "white"} if detail.blank else _colours(box, scale))
+        dot.node(ids[box], _label(box, detail), id=ids[box], **look)
     framed = _frames(scene)
     rows = defaultdict(list)
     for row in lineups(scene, framed):
@@ -66,7 +69,7 @@ def picture(scene: Scene, rankdir: str, detail: style.Detail) -> Picture:
     attributes, routes = routing(scene, framed, rankdir)
     dot.graph_attr.update(attributes)
     for i, link in enumerate(scene.links):
-        look = (_link_look(link, scale) if detail.slopes else {"color": style.FAINT}) | routes[link]
+        look = _link_look(link, scale, detail) | routes[link]
         dot.edge(ids[link.source], ids[link.target], id=f"l{i}", **look)
     return dot
 
@@ -105,8 +108,14 @@ def _font(text: str, size: int, colour: str, bold: bool = False) -> str:
 
 def _label(box: Box, detail: style.Detail) -> str:
     lines = {
-        use: line for use, line in style.box_text(box).items() if detail.grads or use != "grad"
+        use: line
+        for use, line in style.box_text(box).items()
+        if detail.grads or use not in ("grad", "share")
     }
+    if detail.blank:  # all neurons of a layer then have the same source, and need one layout
+        room = "-0.000 … -0.000" if len(box.results) > 1 else "-0.00000"
+        numbers = {"value": f"value {room}", "grad": f"grad {room}"}
+        lines = {use: numbers.get(use, re.sub("[0-9]", "0", line)) for use, line in lines.items()}
     if style.is_constant(box):
         lines_html = [_font(line, 12, style.FAINT) for line in lines.values()]
     else:
@@ -114,18 +123,28 @@ def _label(box: Box, detail: style.Detail) -> str:
     return _table(lines_html)
 
 
-def _box_look(box: Box, scale: float) -> dict[str, str]:
+def _shape(box: Box) -> dict[str, str]:
     folded = box.role == "call" or len(box.nodes) > 1
     kind = "folded" if folded and box.role != "leaves" else box.nodes[0].kind
-    look = dict(SHAPES["rest" if box.role == "rest" else kind])
+    if kind == "op" and box.role == "leaves":  # it was computed outside this view
+        kind = "input"
+    return SHAPES["rest" if box.role == "rest" else kind]
+
+
+def _colours(box: Box, scale: float) -> dict[str, str]:
     grads = style.gradients(box)
-    look["fillcolor"] = style.tint(style.hue(grads), 0.55 * style.strength(grads, scale))
+    look = {"fillcolor": style.tint(style.hue(grads), 0.55 * style.strength(grads, scale))}
     if any(node.faulty for node in box.nodes):
         look.update(color=style.ALARM, penwidth="3")
     return look
 
 
-def _link_look(link: Link, scale: float) -> dict[str, str]:
+def _link_look(link: Link, scale: float, detail: style.Detail) -> dict[str, str]:
+    if detail.blank:
+        room = _font(f"slope -0.000{style.repeats(link)}", 10, style.INK)
+        return {"label": _table([room], padding=2)} if style.may_have_text(link) else {}
+    if not detail.slopes:
+        return {"color": style.FAINT}
     flows = style.flows(link)
     strength = style.strength(flows, scale)
     look = {

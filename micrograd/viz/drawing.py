@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from ..core import graph
-from ..core.notes import returned
 from ..core.scope import outside
 from . import dot, style
 from .layout import Picture
 from .outputs import Outputs
 from .scene import LIMIT, Scene, at_depth, comfortable
 from .snapshot import CHANGED, Grads, Snapshot
-from .text import readable
 
 
 @outside
@@ -47,14 +45,14 @@ def draw(
         raise _refusal(depth, snapshot.levels, excess)
     detail = style.Detail(grads=bool(grads), slopes=snapshot.has_slopes)
     picture = dot.picture(scene, rankdir, detail)
-    dot.add_caption(picture, notes(scene, snapshot), detail)
+    dot.add_caption(picture, [*notes(scene, snapshot), *filter(None, [snapshot.alarm])], detail)
     return picture
 
 
 def _unfoldable_ops(outputs: Outputs) -> int:
     """With no modules each op needs a box, and counting them is far quicker than a snapshot."""
-    ops = [node for node in graph.walk(outputs.values) if graph.operation(node) is not None]
-    return 0 if any(map(returned, ops)) else len(ops)
+    ops = sum(graph.operation(node) is not None for node in outputs.nodes)
+    return 0 if outputs.tree.made_in else ops
 
 
 def _refusal(depth: int, levels: int, excess: str) -> ValueError:
@@ -93,6 +91,4 @@ def notes(scene: Scene, snapshot: Snapshot) -> list[str]:
         said.append(
             "A node has no _backward, so its slopes are unknown and it passes nothing back."
         )
-    if snapshot.fault:
-        said.append(f"Not finite: {readable(snapshot.fault, 300)}")
     return said

@@ -6,20 +6,23 @@ length follows the number of nodes, never the number of paths.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core.scope import outside
 from ..engine import Value
-from ..nonfinite import check_root
 from . import formula as f
+from .foreign import is_foreign
 from .formula import Formula
+from .nodes import Node
 from .outputs import Outputs
-from .snapshot import CHANGED, Node, Snapshot
-from .symbolic import ONE, SHOWN_TERMS, Names, is_activation
-from .text import constant, counted, readable
+from .snapshot import CHANGED, Snapshot
+from .symbolic import ONE, SHOWN_TERMS, UNNAMED, Names, is_activation
+from .text import constant, counted
 
-MAX_LINES = 12
+MAX_LINES = 16  # for one case
+MAX_CASES = 4  # up to this many are all worked out
 MAX_HOPS = 4  # this many unnamed steps may share a line
 
 
@@ -51,16 +54,20 @@ class Explanation:
 
 
 @outside
-def explain(root: Value, wrt: Value) -> Explanation:
+def explain(root: Any, wrt: Any) -> Explanation:
     """How the chain rule gives d(root)/d(wrt), in symbols and then in numbers."""
-    if not isinstance(wrt, Value):
+    if not (isinstance(wrt, Value) or is_foreign(wrt)):
         raise TypeError(
             f"wrt must be one Value, not {type(wrt).__name__}. Pass the input or weight itself, as "
             "in explain(loss, x) or explain(loss, model.parameters()[0])."
         )
-    check_root(root)
-    snapshot = Snapshot(Outputs(root), split_dots=False)
-    if wrt not in snapshot.of:
+    outputs = Outputs(root)
+    if len(outputs.values) > 1:
+        raise TypeError(
+            f"explain takes one result, not {len(outputs.values):,}. Pick one, or add them up."
+        )
+    snapshot, wrt = Snapshot(outputs, split_dots=False), outputs.ours(wrt)
+    if is_foreign(wrt) or wrt not in snapshot.of:
         raise ValueError(
             "root was not computed from wrt, so its gradient is 0. Pass the result first and then "
             "a Value that went into it, as in explain(loss, weight)."
@@ -84,7 +91,8 @@ def _terms(snapshot: Snapshot, wrt: Node) -> dict[Node, list[Term]]:
             # A + hands its gradient on unchanged, so a long sum need not be spelled out.
             silent = reader.op == "+" and reader in onward and len(positions) == 1
             terms.append(([] if silent else [Hop(reader, positions)]) + onward.get(reader, []))
-        unit = is_activation(node) or node.call or any(map(is_activation, readers[node]))
+        is_output = node.call and any(v is node.source for v in node.call.outputs)
+        unit = is_activation(node) or is_output or any(map(is_activation, readers[node]))
         if len(terms) != 1 or len(terms[0]) >= MAX_HOPS or unit or node.name or node is wrt:
             lines[node] = terms
         else:
@@ -96,35 +104,69 @@ def _size(term: Term) -> float:
     return prod((hop.slope for hop in term), start=term[-1].reader.grad or 0.0)
 
 
+def _case(term: Term) -> int | None:
+    return next((hop.reader.case for hop in term if hop.reader.case is not None), None)
+
+
 class _Writer:
     def __init__(self, snapshot: Snapshot, wrt: Node) -> None:
         self.snapshot, self.root, self.wrt = snapshot, snapshot.roots[0], wrt
         self.terms = _terms(snapshot, wrt)
         self.names = Names(snapshot.nodes, self.terms.__contains__)
+        self.cases: list[int] = []  # those that are worked out
+        self.derived: set[Node] = set()
         self.rows: list[tuple[Formula, Formula | None]] = []  # an equation's two sides, or words
 
     def write(self) -> Explanation:
         self.names.name(self.root, "E")
-        shown = [node for node in self.terms if node is not self.root]
         if self.wrt is self.root:
             self.rows.append((self._gradient(self.wrt), ONE))
         elif not self.terms[self.wrt]:
             self.rows.append((self._gradient(self.wrt), f.numeral(0)))
             self._say("Every path is cut: by a closed gate, or by an op that has no slope.")
-            shown = []
-        elif len(shown) > MAX_LINES:
-            self._say(f"{len(shown):,} nodes lie on the way. This follows the largest terms.")
-            shown = self._largest_path()
-        skipped = max(0, len(shown) - MAX_LINES)
-        shown[MAX_LINES // 2 : MAX_LINES // 2 + skipped] = []
-        for node in reversed(shown):
-            self._name(node)
-        for i, node in enumerate(shown):
-            if skipped and i == MAX_LINES // 2:
-                self._say(f"… {counted(skipped, 'more line')} like these …")
-            self._line(node)
+        else:
+            self._derive(self._worth_showing())
         self._glossary()
         return _typeset(self.rows)
+
+    def _worth_showing(self) -> list[Node]:
+        """The nodes that get a line. Each comes after all those that its line uses."""
+        steps = {self.root: 0}
+        for node, terms in self.terms.items():
+            steps[node] = max((steps[term[-1].reader] + 1 for term in terms), default=0)
+        shown = sorted(self.terms, key=lambda node: (steps[node], node.index))[1:]
+        cases = sorted({node.case for node in shown if node.case is not None})
+        path = self._largest_path()
+        largest = next((node.case for node in path if node.case is not None), None)
+        if sum(node.case in (None, largest) for node in shown) > MAX_LINES:
+            self._say(f"{len(shown):,} nodes lie on the way. This follows the largest terms.")
+            shown = path
+        elif len(cases) > MAX_CASES:
+            shown = [node for node in shown if node.case in (None, largest)]
+        self.cases = sorted({node.case for node in shown if node.case is not None})
+        if len(cases) == 1:
+            self._say(
+                f"Of {self.snapshot.cases:,} cases, only case {cases[0] + 1} passes anything back."
+            )
+        elif len(self.cases) == 1:
+            self._say(
+                f"The numbers are those of case {self.cases[0] + 1} of {self.snapshot.cases:,}."
+            )
+        return shown
+
+    def _derive(self, shown: list[Node]) -> None:
+        self.derived = {self.root, *shown}
+        skipped = max(0, len(shown) - MAX_LINES) if len(self.cases) < 2 else 0
+        shown[MAX_LINES // 2 : MAX_LINES // 2 + skipped] = []
+        for node in sorted(shown, key=lambda node: node.index):
+            self._name(node)
+        namesakes = defaultdict(list)  # one from each case
+        for node in shown:
+            namesakes[self._name(node)].append(node)
+        for i, nodes in enumerate(sorted(namesakes.values(), key=lambda ns: shown.index(ns[-1]))):
+            if skipped and i == MAX_LINES // 2:
+                self._say(f"… {counted(skipped, 'more line')} like these …")
+            self._lines(sorted(nodes, key=lambda node: node.case or 0))
 
     def _say(self, text: str) -> None:
         self.rows.append((f.words(text), None))
@@ -143,20 +185,39 @@ class _Writer:
     def _gradient(self, node: Node) -> Formula:
         return f.derivative(self.names.name(self.root), self._name(node))
 
-    def _line(self, node: Node) -> None:
-        terms, rest = self.terms[node], []
-        if len(terms) > SHOWN_TERMS:
-            terms = sorted(terms, key=lambda term: -abs(_size(term)))
-            terms, rest = terms[: SHOWN_TERMS - 1], terms[SHOWN_TERMS - 1 :]
-        symbols, numbers = map(list, zip(*map(self._term, terms), strict=True))
+    def _lines(self, nodes: list[Node]) -> None:
+        """One gradient in symbols, and then in the numbers of each case."""
+        said = None
+        for node in nodes:
+            sides = [*self._sides(node), f.numeral(node.grad or 0.0)]
+            first, *later = {side.text: side for side in sides}.values()
+            if first != said:
+                self.rows.append((self._gradient(node), said := first))
+            case = f"case {node.case + 1}" if node.case is not None and self.cases[1:] else ""
+            if later or case:
+                self.rows.append((f.words(case), f.joined(later or [first], " = ", " = ")))
+
+    def _sides(self, node: Node) -> tuple[Formula, Formula]:
+        """The sum that gives a gradient. A term is spelled out only if its parts were derived."""
+        terms = [term for term in self.terms[node] if term[-1].reader in self.derived]
+        rest = [term for term in self.terms[node] if term[-1].reader not in self.derived]
+        over_cases = node.case is None and len(self.cases) > 1
+        if len(terms) > (room := SHOWN_TERMS + over_cases * len(self.cases)):
+            terms.sort(key=lambda term: -abs(_size(term)))
+            terms, rest = terms[: room - 1], rest + terms[room - 1 :]
+        written = [self._term(term) for term in terms]
+        symbols, numbers = [s for s, _ in written], [n for _, n in written]
+        if over_cases:
+            each = [s for s, term in zip(symbols, terms, strict=True) if _case(term) is not None]
+            once = [s for s, term in zip(symbols, terms, strict=True) if _case(term) is None]
+            symbols = [*once, *map(f.over_cases, dict.fromkeys(each))]
         if rest:
-            symbols.append(f.words(f"({len(rest):,} smaller terms)"))
+            are_cases = len({*map(_case, rest)} - {None, *self.cases}) == len(rest)
+            symbols.append(
+                f.words(f"({counted(len(rest), 'other case' if are_cases else 'other term')})")
+            )
             numbers.append(f.numeral(sum(map(_size, rest))))
-        sides = [f.add(symbols), f.add(numbers), f.numeral(node.grad or 0.0)]
-        first, *later = {side.text: side for side in sides}.values()
-        self.rows.append((self._gradient(node), first))
-        if later:
-            self.rows.append((f.words(""), f.joined(later, " = ", " = ")))
+        return f.add(symbols), f.add(numbers)
 
     def _term(self, term: Term) -> tuple[Formula, Formula]:
         """The reader's gradient times the slopes on the way, in symbols and in numbers."""
@@ -182,20 +243,35 @@ class _Writer:
         """Say what each symbol stands for, without bringing in new ones."""
         self.names.closed = True
         self._say("where")
+        namesakes = defaultdict(list)
         for node in sorted(self.names.given, key=lambda node: node.index):
+            namesakes[self.names.given[node]].append(node)
+        for symbol, nodes in namesakes.items():
+            node = nodes[0]
             meaning = [f.numeral(node.value)]
-            if node.inputs:
-                meaning.insert(0, self.names.definition(node))
+            if node.case is not None and len(self.cases) > 1:
+                values = {n.case: f.numeral(n.value) for n in nodes}
+                meaning = [f.joined([values.get(k, UNNAMED) for k in self.cases], ", ", r",\ ")]
+            if node.inputs and len(ways := set(map(self._definition, nodes))) == 1:
+                meaning.insert(0, ways.pop())
             remarks = [node.path if node.owner else node.call.module.path if node.call else ""]
             remarks += [node.changed and f"at forward time: {node.changed}", node.other_passes]
             parts = [f.joined(meaning, " = ", " = ")]
             if any(remarks):
                 parts.append(f.words(f"({'; '.join(filter(None, remarks))})"))
-            self.rows.append((self.names.given[node], f.joined(parts, "   ", r" \quad ")))
+            self.rows.append((symbol, f.joined(parts, "   ", r" \quad ")))
         if any(node.changed for node in self.snapshot.nodes):
             self._say(CHANGED)
-        if self.snapshot.fault:
-            self._say(f"Not finite: {readable(self.snapshot.fault, 300)}")
+        if self.snapshot.alarm:
+            self._say(self.snapshot.alarm)
+
+    def _definition(self, node: Node) -> Formula:
+        """How it is computed, or if that has parts with no name, what it is."""
+        if node.source in self.snapshot.totals:
+            return f.words("total input")
+        definition = self.names.definition(node)
+        is_vague = UNNAMED.text in definition.text
+        return f.words("the result") if is_vague and node is self.root else definition
 
 
 def _typeset(rows: list[tuple[Formula, Formula | None]]) -> Explanation:

@@ -1,4 +1,7 @@
-"""`explore`: a graph as one HTML file, to open, search and step through."""
+"""`explore`: a graph as one HTML file, to step through, change and train.
+
+views.py chooses the pictures, table.py packs the numbers, and the folder page/ has the rest.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +9,24 @@ import html
 import json
 import os
 import re
-from collections import Counter
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from ..core.scope import outside
-from ..engine import Value
 from . import dot, style
 from .drawing import notes
-from .folding import FEW_LEAVES, Box
+from .folding import Box
 from .layout import FORMATS, GraphvizMissing, to_svgs, write
 from .outputs import Outputs
 from .snapshot import Snapshot
-from .steps import ROWS, steps
+from .table import Table
 from .text import counted, readable
 from .views import View, views
 
+ASSETS = files(__package__) / "page"
+SCRIPTS = "forward graph text camera passes picture panel descent search main"
 # Parts of Graphviz's SVG that a page can do without. It escapes < and " in labels, so none match.
 NEEDLESS = r'<!--.*?-->|<title>.*?</title>| font-family="[^"]*"'
 
@@ -32,21 +35,53 @@ class Page:
     """An interactive page. It shows itself in notebooks, and needs no network and no server."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        found = views(snapshot)
-        ids = {view: i for i, view in enumerate(found)}
-        self._sources = [
-            dot.picture(view.scene, _direction(view), style.Detail()).source for view in found
-        ]
-        self._views = [_describe(view, ids, snapshot) for view in found]
+        table = Table(snapshot, re.findall(r"^  (\w+): ", _asset("forward.js"), re.MULTILINE))
+        found = views(snapshot, one_case=table.is_sample)
+        table.gather([view.scene for view in found])
+        self._sources: dict[str, int] = {}
+        self._views = [self._describe(view, found, table, snapshot) for view in found]
+        self._graph = table.for_page()
+
+    def _describe(
+        self, view: View, found: list[View], table: Table, snapshot: Snapshot
+    ) -> dict[str, Any]:
+        scene = view.scene
+        place = {box: i for i, box in enumerate(scene.boxes)}
+        sources = (dot.picture(scene, way, style.Detail(blank=True)).source for way in ("LR", "TB"))
+        return {
+            "title": view.title,
+            "parent": found.index(view.parent) if view.parent else None,
+            "cases": view.cases,
+            "notes": notes(scene, snapshot),
+            "layouts": [self._sources.setdefault(s, len(self._sources)) for s in sources],
+            "boxes": [
+                _describe_box(box, table)
+                | {"opens": found.index(view.opens[box]) if box in view.opens else None}
+                for box in scene.boxes
+            ],
+            "links": [
+                {
+                    "source": place[link.source],
+                    "target": place[link.target],
+                    "edges": table.edges_of(link),
+                    "count": len(link.edges),
+                    "repeats": style.repeats(link),
+                }
+                for link in scene.links
+            ],
+        }
 
     @cached_property
     def html(self) -> str:
         """The whole page."""
-        svgs = [re.sub(NEEDLESS, "", svg) for svg in to_svgs(self._sources)]
-        data = [{**view, "svg": svg} for view, svg in zip(self._views, svgs, strict=True)]
-        # With no < in it, no label can end the script element that holds the data.
-        parts = {"data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")}
-        parts.update(style=_asset("page.css"), script=_asset("page.js"))
+        svgs = [re.sub(NEEDLESS, "", svg) for svg in to_svgs(list(self._sources))]
+        data = {"graph": self._graph, "views": self._views, "layouts": svgs}
+        parts = {
+            # With no < in it, no label can end the script element that holds the data.
+            "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+            "style": _asset("page.css"),
+            "script": "\n".join(_asset(f"{name}.js") for name in SCRIPTS.split()),
+        }
         return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], _asset("page.html"))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -60,7 +95,7 @@ class Page:
         try:
             return (
                 f'<iframe srcdoc="{html.escape(self.html)}" sandbox="allow-scripts" '
-                'title="Computation graph" style="width:100%;height:620px;border:0"></iframe>'
+                'title="Computation graph" style="width:100%;height:660px;border:0"></iframe>'
             )
         except GraphvizMissing as error:
             return f"<p>{html.escape(str(error))}</p>"
@@ -70,49 +105,27 @@ class Page:
 
 
 @outside
-def explore(root: Value) -> Page:
-    """A page on which to open layers and neurons, and to step through both passes behind `root`."""
+def explore(root: Any) -> Page:
+    """A page on which to step through both passes behind `root`, change its inputs, and train it.
+
+    `root` is a Value, a node of your own engine, or a list of outputs.
+    """
     return Page(Snapshot(Outputs(root)))
 
 
-def _direction(view: View) -> str:
-    """A screen is wide, so a layer's many neurons, or a neuron's many inputs, go side by side."""
-    ends = Counter(box for link in view.scene.links for box in (link.source, link.target))
-    return "TB" if view.parent and max(ends.values(), default=0) > FEW_LEAVES else "LR"
-
-
 def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+    return (ASSETS / name).read_text(encoding="utf-8")
 
 
-def _describe(view: View, ids: dict[View, int], snapshot: Snapshot) -> dict[str, Any]:
-    return {
-        "title": view.title,
-        "parent": ids[view.parent] if view.parent else None,
-        "notes": " ".join([view.note, *notes(view.scene, snapshot)]).strip(),
-        "boxes": [
-            _describe_box(box, ids[view.opens[box]] if box in view.opens else None)
-            for box in view.scene.boxes
-        ],
-        "steps": steps(view.scene, snapshot.roots[0]),
-    }
-
-
-def _describe_box(box: Box, opens: int | None) -> dict[str, Any]:
-    lines = style.box_text(box)
+def _describe_box(box: Box, table: Table) -> dict[str, Any]:
+    node, lines = box.nodes[0], style.box_text(box)
     name = box.calls[0].module.path if box.calls else lines["title"]
-    if len(box.nodes) == 1 and not box.calls and not style.is_constant(box):
-        name = box.nodes[0].path
-    say = readable(box.nodes[0].source.label, 300) if box.nodes[0].source is not None else ""
-    say = say if len(box.nodes) == 1 and say != box.nodes[0].name else ""
-    if len(box.results) > ROWS:
-        say = f"The first {ROWS} of {len(box.results):,}."
-    if box.role in ("call", "rest") and opens is None:
-        say += " The page has no room for its inside: call explore on a Value from this part."
+    label = readable(node.source.label, 300) if node.source is not None else ""
     return {
+        "role": "constant" if style.is_constant(box) else box.role,
         "name": name,
-        "say": say,
-        "lines": list(lines),
-        "opens": opens,
-        "rows": [[n.path, repr(n.value), repr(n.grad or 0.0)] for n in box.results[:ROWS]],
+        "label": label if len(box.nodes) == 1 and label != node.name else "",  # in full
+        "lines": lines,
+        "nodes": table.nodes_of(box),
+        "count": len(box.results),
     }

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from .modules import Call, Module
-from .snapshot import Node
+from .nodes import Node
 
 FEW_LEAVES = 8  # more than this many, feeding the same folded boxes, share one box
 
@@ -43,7 +43,8 @@ def fold(nodes: Sequence[Node], depth: int) -> list[Box]:
     for call, box in of_call.items():
         outputs = set(call.outputs)
         box.results = [node for node in box.nodes if node.source in outputs] or box.nodes[-1:]
-    return boxes
+        box.results.sort(key=lambda node: node.call.began if node.call else 0)
+    return sorted(boxes, key=lambda box: box.nodes[-1].index)
 
 
 def homes(boxes: Sequence[Box]) -> Homes:
@@ -70,8 +71,13 @@ def join_sums(boxes: list[Box]) -> list[Box]:
     return [box for box in boxes if box not in joined]
 
 
-def stack(boxes: list[Box]) -> list[Box]:
-    """Merge boxes that do the same to the same kind of input, as each case of a batch does."""
+def stack(boxes: list[Box], *, per_call: int | None = None, by_weight: bool = True) -> list[Box]:
+    """Merge boxes that do the same to the same kind of input, as each case of a batch does.
+
+    With `per_call`, a box takes only one from each call at that depth. Without `by_weight`, the
+    products of one neuron merge too.
+    """
+    seen = Counter[Hashable]()
     stacks: dict[Hashable, Box] = {}
     stacked: Homes = {}
     for box in boxes:
@@ -79,11 +85,15 @@ def stack(boxes: list[Box]) -> list[Box]:
         work: Hashable
         if box.role == "node":
             # Inside a module each weight has its own job. Outside, as in a penalty, all are alike.
-            fed = (stacked.get(v) or (v if node.call and v.owner else v.kind) for v in node.inputs)
+            apart = by_weight and node.call
+            fed = (stacked.get(v) or (v if apart and v.owner else v.kind) for v in node.inputs)
             work = (node.op, node.call and node.call.module, *fed)
         else:
             feeders = frozenset(stacked[v] for n in box.nodes for v in n.inputs if v in stacked)
             work = (box.calls[0].module if box.calls else "sum", feeders)
+        if per_call is not None and node.call:
+            seen[place := (work, node.call.lineage[per_call])] += 1
+            work = (work, seen[place])
         first = stacks.setdefault(work, box)
         stacked.update(dict.fromkeys(box.nodes, first))
         if first is not box:
@@ -94,16 +104,22 @@ def stack(boxes: list[Box]) -> list[Box]:
     return list(stacks.values())
 
 
-def add_leaves(boxes: list[Box], depth: int, given: Sequence[Node]) -> list[Box]:
-    """Find a place for all that the boxes read but do not hold, and for the `given` leaves."""
+def add_leaves(
+    boxes: list[Box], depth: int, given: Sequence[Node] = (), *, tight: bool = False
+) -> list[Box]:
+    """Find a place for all that the boxes read but do not hold, and for the `given` outputs.
+
+    If it is `tight`, the many inputs of one op share boxes, as those of a folded call do.
+    """
     home = homes(boxes)
     readers: dict[Node, dict[tuple[Box, int], None]] = defaultdict(dict)
     for node, box in home.items():
+        by_position = box.role == "node" and not (tight and node.is_wide)
         for position, source in enumerate(node.inputs):
             if source not in home:
-                readers[source][box, position if box.role == "node" else 0] = None
+                readers[source][box, position if by_position else 0] = None
 
-    leaves = [Box("leaves", [leaf], [leaf]) for leaf in given if leaf not in readers]
+    leaves = [Box("leaves", [v], [v]) for v in given if v not in home and v not in readers]
     bundles: dict[Hashable, list[Node]] = defaultdict(list)
     for leaf, places in readers.items():
         reader = next(iter(places))[0]
@@ -116,20 +132,33 @@ def add_leaves(boxes: list[Box], depth: int, given: Sequence[Node]) -> list[Box]
             reader.nodes.append(leaf)  # the 0 that `sum` starts from
         elif owner:
             bundles[owner].append(leaf)
-        elif len(reader.nodes) > 1 or reader.calls:
+        elif len(reader.nodes) > 1 or reader.calls or (tight and reader.nodes[0].is_wide):
             bundles[leaf.kind, frozenset(places)].append(leaf)
         else:
             leaves.append(Box("leaves", [leaf], [leaf]))
 
     for key, bundle in bundles.items():
-        repeated = any(box.copies > 1 for box, _ in readers[bundle[0]])
         if isinstance(key, Module):
             leaves.append(Box("leaves", bundle, bundle, owner=key))
-        elif repeated or len(bundle) > FEW_LEAVES:
+        elif tight and not any(box.calls for box, _ in readers[bundle[0]]):
             leaves.append(Box("leaves", bundle, bundle))
         else:
-            leaves += [Box("leaves", [leaf], [leaf]) for leaf in bundle]
+            repeated = any(box.copies > 1 for box, _ in readers[bundle[0]])
+            leaves += [Box("leaves", part, part) for part in _parts(bundle, repeated)]
     return leaves + boxes
+
+
+def _parts(bundle: list[Node], repeated: bool) -> list[list[Node]]:
+    """A few leaves get a box each. In a batch, the first of every case share one, and so on."""
+    columns: dict[int, list[Node]] = defaultdict(list)
+    seen = Counter[int | None]()
+    for leaf in bundle:
+        case = leaf.case if repeated else None
+        columns[seen[case]].append(leaf)
+        seen[case] += 1
+    is_batch = None not in seen
+    few = len(columns) <= (FEW_LEAVES if is_batch or not repeated else 1)
+    return list(columns.values()) if few else [bundle]
 
 
 def _is_inside(leaf: Node, owner: Module | None, box: Box) -> bool:

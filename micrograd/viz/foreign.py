@@ -75,7 +75,7 @@ def _twin(node: Any, inputs: list[Value]) -> Value:
     agreeing = (
         v
         for v in _readings(symbol, inputs)
-        if isclose(v.data, data) or (isnan(v.data) and isnan(data))
+        if isclose(v.data, data, abs_tol=1e-15) or (isnan(v.data) and isnan(data))
     )
     twin = next(agreeing, None)
     if twin is None:

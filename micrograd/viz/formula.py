@@ -35,8 +35,8 @@ def words(text: str) -> Formula:
 
 def symbol(name: str) -> Formula:
     """A name. One letter is set as maths, with any digits after it as a subscript."""
-    if match := re.fullmatch(r"([A-Za-z])([0-9]*)", name):
-        return Formula(name, f"{match[1]}_{{{match[2]}}}" if match[2] else name)
+    if match := re.fullmatch(r"([A-Za-z])([0-9]*)(\[[0-9]+\])?", name):
+        return Formula(name, f"{match[1]}_{{{match[2]}}}{match[3] or ''}" if match[2] else name)
     odd = re.search(r"[\s+*/·−-]", name)  # it could be taken for a formula
     return words(name)._replace(binding=SUM if odd else ATOM).within(ATOM)
 
@@ -88,6 +88,11 @@ def power(a: Formula, b: Formula) -> Formula:
 def call(name: str, arguments: Sequence[Formula]) -> Formula:
     listed = joined(arguments, ", ", ", ")
     return Formula(f"{name}({listed.text})", rf"{words(name).latex}\left({listed.latex}\right)")
+
+
+def over_cases(term: Formula) -> Formula:
+    term = term.within(PRODUCT)
+    return Formula(f"Σ over cases of {term.text}", rf"\sum_{{\text{{cases}}}} {term.latex}", SUM)
 
 
 def derivative(top: Formula, bottom: Formula) -> Formula:

@@ -1,32 +1,47 @@
-"""Rebuild the tree of module calls (model, layer, neuron) from the notes on their outputs."""
+"""Rebuild the tree of module calls (model, layer, neuron) from the notes on their outputs.
+
+Where there are no notes, the tree is that of the network that neurons.py finds, if it finds one.
+"""
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from ..core import graph, notes
 from ..engine import Value
+from . import neurons
 from .text import readable
 
 
 class Module:
     """What pictures need of a module, however often it was called."""
 
-    def __init__(self, module: Any, parent: Module | None) -> None:
-        self.kind = readable(notes.describe(module).kind)
+    def __init__(
+        self, kind: str, parent: Module | None, weights: dict[Value, str], name: str = ""
+    ) -> None:
+        self.kind, self.name, self.weights = kind, name or kind, weights
         self.lineage: tuple[Module, ...] = (*parent.lineage, self) if parent else (self,)
+        self.departed = False
+        self.unit = 0  # the neurons of a network are numbered from 1, as in the paper
+
+    @classmethod
+    def of(cls, module: Any, parent: Module | None) -> Module:
         # A copied graph has lost its modules, and so the names of its weights.
-        self.departed = not hasattr(module, "named_parameters")
-        named = [] if self.departed else module.named_parameters()
-        self.weights: dict[Value, str] = {weight: name for name, weight in named}
-        self.name = self.kind
+        departed = not hasattr(module, "named_parameters")
+        named = [] if departed else module.named_parameters()
+        made = cls(readable(notes.describe(module).kind), parent, {w: name for name, w in named})
+        made.departed = departed
         if parent and named:
             # If we call a weight w.0 and the parent calls it neurons.3.w.0, we are neurons.3.
             inner, weight = named[0]
             if (outer := parent.weights.get(weight, "")).endswith(f".{inner}"):
-                self.name = as_python(outer[: -len(inner) - 1])
+                made.name = as_python(outer[: -len(inner) - 1])
+        return made
 
     @property
     def path(self) -> str:
@@ -43,7 +58,10 @@ class Call:
 
 
 class CallTree:
-    """`made_in[node]` is the innermost call that made a node. `nodes` come inputs first."""
+    """`made_in[node]` is the innermost call that made a node. `nodes` come inputs first.
+
+    `firings` has the arithmetic of each call that is a neuron's.
+    """
 
     def __init__(self, nodes: Sequence[Value]) -> None:
         self.made_in: dict[Value, Call] = {}
@@ -56,13 +74,63 @@ class CallTree:
                 call.outputs.append(node)
             if call:
                 self._claim_inputs(node, call)
+        found = neurons.firings(nodes)
+        if not self.made_in and (layers := neurons.layers(nodes, found)):
+            self._add_network(layers, nodes)
+        within = Counter(self.made_in.get(firing.total) for firing in found)
+        self.firings = {
+            call: firing
+            for firing in found
+            if (call := self.made_in.get(firing.total)) and within[call] == len(call.outputs) == 1
+        }
+        units = dict.fromkeys(call.module for call in sorted(self.firings, key=attrgetter("began")))
+        for number, module in enumerate(units if len(units) > 1 else (), 1):
+            module.unit = number
+
+    def _add_network(
+        self, layers: list[list[list[neurons.Firing]]], nodes: Sequence[Value]
+    ) -> None:
+        """Make up the modules and calls that an `MLP` would have had."""
+        clock = itertools.count()
+        model = self._add_module("network", None, {}, "")
+        cases = [Call(model, None, next(clock)) for _ in layers[0][0]]
+        for i, members in enumerate(layers):
+            layer = self._add_module("Layer", model, {}, f"layers[{i}]")
+            layer_calls = [Call(layer, case, next(clock)) for case in cases]
+            for j, firings in enumerate(members):
+                weights = {w: f"w.{k}" for k, (w, _) in enumerate(firings[0].terms)}
+                if (bias := firings[0].bias) is not None and bias is firings[-1].bias:
+                    weights[bias] = "b"
+                neuron = self._add_module("Neuron", layer, weights, f"neurons[{j}]")
+                for firing, around in zip(firings, layer_calls, strict=True):
+                    call = Call(neuron, around, next(clock))
+                    self.made_in.update(dict.fromkeys(firing.made, call))
+                    for v in firing.addends():  # such as the 0 that `sum` starts from
+                        if v not in weights:
+                            self.made_in[v] = call
+                    for returning in call.lineage[0 if members is layers[-1] else 1 :]:
+                        returning.outputs.append(firing.made[-1])
+        # What lies between two neurons, such as an activation that is spelled out, is the model's.
+        after = set(graph.moved_by(self.made_in, nodes))
+        for node in reversed(nodes):
+            for v in graph.inputs(node) if node in self.made_in else ():
+                if v in after:
+                    self.made_in.setdefault(v, self.made_in[node].lineage[0])
+
+    def _add_module(
+        self, kind: str, parent: Module | None, weights: dict[Value, str], name: str
+    ) -> Module:
+        module = self.modules[len(self.modules)] = Module(kind, parent, weights, name)
+        for outer in module.lineage[:-1]:
+            outer.weights.update(weights)
+        return module
 
     def _enter(self, module: object, began: float, parent: Call | None) -> Call:
         identity = notes.describe(module).identity
         if (identity, began) not in self._calls:
             parent = _running_at(began, parent)
             if identity not in self.modules:
-                self.modules[identity] = Module(module, parent.module if parent else None)
+                self.modules[identity] = Module.of(module, parent.module if parent else None)
             if parent and parent.module is self.modules[identity]:  # super().__call__(x)
                 return parent
             self._calls[identity, began] = Call(self.modules[identity], parent, began)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..core import graph
 from ..core.reals import is_a
 from ..engine import Value
 from ..nonfinite import check_root
 from .foreign import is_foreign, twins
+from .modules import CallTree
 
 
 class Outputs:
-    """`values` are the outputs, as our own Values."""
+    """`values` are the outputs, as our own Values, and `nodes` their graph, inputs first."""
 
     def __init__(self, root: Any) -> None:
         given = _flatten(root)
@@ -24,6 +26,8 @@ class Outputs:
             check_root(output)
         self._twins = twins(given) if self.are_foreign else {}
         self.values: list[Value] = list(map(self.ours, given))
+        self.nodes = graph.walk(self.values)
+        self.tree = CallTree(self.nodes)
 
     def ours(self, node: Any) -> Any:
         """The Value that stands for a node of the graph."""

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from . import style
 from .folding import FEW_LEAVES, Box
 from .modules import Call
 from .scene import Link, Scene
 
 Attributes = dict[str, str]
 
-# Where a link leaves and arrives, and where a second link between the same two boxes leaves.
-# That one arrives where it likes, because Graphviz 2.43 fails on some links into a corner.
+# Where a link leaves and arrives.
 SIDES = {"LR": ("e", "w"), "RL": ("w", "e"), "TB": ("s", "n"), "BT": ("n", "s")}
-CORNERS = {"LR": "se", "RL": "sw", "TB": "se", "BT": "ne"}
 
 
 def lineups(scene: Scene, framed: dict[Box, Call]) -> list[list[Box]]:
@@ -37,24 +36,23 @@ def routing(
     if framed:
         whole["remincross"] = "false"  # or Graphviz reorders the frames
     if straight:
-        whole.update(splines="line", ranksep="0.8")
+        whole.update(splines="line", ranksep="0.4")
     elif not framed:
         whole["ordering"] = "in"  # a above b in a − b
     fan_in = Counter(link.target for link in scene.links)
     routes: dict[Link, Attributes] = {}
-    joined = set()
     for link in scene.links:
-        ends = source, target = link.source, link.target
+        source, target = link.source, link.target
         # Heavier links are kept straighter, so the main line does not zigzag between leaves.
         route = routes[link] = {"weight": "1" if source.role == "leaves" or target.calls else "8"}
         enters = target in framed and framed[target] is not framed.get(source)
-        if straight and target.calls:
+        if straight and style.is_constant(source) and target not in framed:
+            route["minlen"] = "0"  # beside its op, or its link would cut across the last layer
+        elif straight and target.calls:
             route["tailport"], route["headport"] = SIDES[rankdir]
-        elif straight and ends in joined:
-            route["tailport"] = CORNERS[rankdir]
+            route["minlen"] = "2"
         elif enters or fan_in[target] > FEW_LEAVES:
             route["minlen"] = "2"  # room to fan in, or to start before the frame does
-        joined.add(ends)
     return whole, routes
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from .folding import Box, add_leaves, fold, homes, join_sums, stack
-from .snapshot import Node
+from .nodes import Node
 
 
 class Size(NamedTuple):
@@ -24,6 +24,7 @@ LEGIBLE = Size(100, 200, 50, 800)  # past this, only the part near the root is s
 ROOMY = Size(300, 400, 50, 800)  # the same for a box opened on a page, which can be panned
 LIMIT = Size(1000, 1500, 1000, 2500)  # past this, even an explicit depth is refused
 FEW_REPEATS = 12  # up to this many boxes, the cases of a batch are drawn side by side
+FEW_ABREAST = 12  # this many small boxes, side by side, fill a screen
 FEW_WEAVING = 4  # two inputs into two open neurons, as for XOR, can still be followed
 NEAR_BOXES, NEAR_STEPS, NEAR_INPUTS = 24, 7, 6  # what "near the root" means
 
@@ -42,19 +43,28 @@ class Scene:
 
     @cached_property
     def links(self) -> list[Link]:
-        home = homes(self.boxes)
+        """An op has one per input, so x * x has two. Among folded calls there is room for one."""
+        home, has_calls = homes(self.boxes), any(box.calls for box in self.boxes)
         links: dict[tuple[Box, Box, int], Link] = {}
         for node, box in home.items():
             for position, v in enumerate(() if box.role == "leaves" else node.inputs):
                 source = home.get(v, box)
                 if source is not box:
-                    # An op has a link per input, so that x * x has two.
                     apart = box.role == "node" and len(source.results) == box.copies
+                    apart = apart and not (has_calls or node.is_wide)
                     key = (source, box, position if apart else 0)
                     if key not in links:
                         links[key] = Link(source, box, [])
                     links[key].edges.append((node, position))
-        return list(links.values())
+        # A sum's terms come in the order in which they were added.
+        place = {box: i for i, box in enumerate(self.boxes)}
+        return sorted(
+            links.values(),
+            key=lambda link: (
+                place[link.target],
+                link.target.role == "sum" and min(n.index for n, _ in link.edges),
+            ),
+        )
 
     @cached_property
     def columns(self) -> dict[Box, int]:
@@ -99,7 +109,21 @@ def at_depth(nodes: Sequence[Node], depth: int) -> Scene:
     repeated = len({call.module for call in calls}) < len(calls)
     if calls and len(boxes) > (FEW_REPEATS if repeated else COMFORTABLE.boxes):
         boxes = stack(join_sums(boxes))
-    return Scene(add_leaves(boxes, depth, [node for node in nodes if not node.inputs]), depth)
+    return Scene(add_leaves(boxes, depth, [node for node in nodes if node.is_root]), depth)
+
+
+def inside(nodes: Sequence[Node], depth: int) -> Scene:
+    """The work of one or more calls at `depth`, each laid over the others, to fit on a screen."""
+    for per_call, by_weight in [(depth, True), (None, True), (None, False)]:
+        boxes = stack(join_sums(fold(nodes, depth + 1)), per_call=per_call, by_weight=by_weight)
+        scene = Scene(add_leaves(boxes, depth + 1, tight=True), depth + 1)
+        abreast: dict[int, float] = defaultdict(float)
+        for box, column in scene.columns.items():
+            has_long_lines = len(box.results) > 1 or (box.role == "leaves" and box.nodes[0].inputs)
+            abreast[column] += 0 if box.calls else 1.5 if has_long_lines else 1
+        if max(abreast.values()) <= FEW_ABREAST and scene.fits(LEGIBLE):
+            break
+    return legible(scene, ROOMY)
 
 
 def comfortable(nodes: Sequence[Node], levels: int) -> Iterator[Scene]:

@@ -7,7 +7,7 @@ builds is printed, so a user's op gets a formula too.
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from .. import ops
@@ -15,7 +15,7 @@ from ..core import graph
 from ..engine import Value
 from . import formula as f
 from .formula import Formula
-from .snapshot import Node
+from .nodes import Node
 from .text import constant
 
 SHOWN_TERMS = 4  # of a long sum or list
@@ -29,26 +29,31 @@ class Names:
     def __init__(self, nodes: Sequence[Node], has_line: Callable[[Node], bool]) -> None:
         self.given: dict[Node, Formula] = {}
         self._has_line = has_line
-        self._taken = Counter[str]()
-        self._labels = {node.name for node in nodes}
+        # By name, the cases that use it. Each case of a batch has the same symbols.
+        self._taken: dict[str, list[int | None]] = defaultdict(list)
+        self._labels = {node.name for node in nodes} | {node.symbol for node in nodes}
+        self._has_units = any(node.call and node.call.module.unit for node in nodes)
         self.closed = False  # once true, a node with no symbol yet is written as …
 
     def name(self, node: Node, letter: str = "v") -> Formula:
-        """The node's symbol. If it has no label, it becomes `letter` and a number."""
+        """The node's name in pictures. If it has none, it becomes `letter` and a number."""
         if node in self.given:
             return self.given[node]
-        # Every neuron has a w[0], so a weight's own name would not tell it apart.
-        name = "" if node.owner and node.source is not None and not node.source.label else node.name
+        name = node.symbol or node.name
         if self.closed:
             return f.symbol(name) if name else UNNAMED
-        name = name or self._fresh("w" if node.owner else letter)
-        self._taken[name] += 1
-        twin = self._taken[name]
+        is_misleading = letter in "xy" and self._has_units  # y7 would pass for a unit
+        name = name or self._fresh("v" if is_misleading else letter, node.case)
+        twin = self._namesakes(name, node.case) + 1
+        self._taken[name].append(node.case)
         return self.given.setdefault(node, f.symbol(name if twin == 1 else f"{name}#{twin}"))
 
-    def _fresh(self, letter: str) -> str:
+    def _namesakes(self, name: str, case: int | None) -> int:
+        return sum(None in (case, other) or case == other for other in self._taken[name])
+
+    def _fresh(self, letter: str, case: int | None) -> str:
         names = (f"{letter}{n or ''}" for n in itertools.count(0 if letter == "E" else 1))
-        return next(name for name in names if name not in self._labels and not self._taken[name])
+        return next(n for n in names if n not in self._labels and not self._namesakes(n, case))
 
     def refer(self, node: Node) -> Formula:
         """A number, a symbol, or for a small unnamed step such as y − d, the step itself."""
@@ -102,9 +107,8 @@ class Names:
 
 
 def _op_of(node: Node) -> ops.Op:
-    op = None if node.source is None else graph.operation(node.source)
-    assert op
-    return op
+    assert node.rule
+    return node.rule
 
 
 def is_activation(node: Node) -> bool:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from .folding import Box
 from .modules import Call
-from .scene import ROOMY, Scene, at_depth, comfortable, legible
+from .nodes import Node
+from .scene import Scene, at_depth, comfortable, inside, legible
 from .snapshot import Snapshot
 
 # What one page may hold. Each bound keeps one cost down: layout, file size, and our own work.
@@ -21,50 +22,59 @@ class View:
     scene: Scene
     title: str
     parent: View | None = None
-    note: str = ""
+    cases: list[int] = field(default_factory=list)  # that it can show, one at a time
     opens: dict[Box, View] = field(default_factory=dict)
 
 
-def views(snapshot: Snapshot) -> list[View]:
-    """Overviews first, from the shallowest."""
-    scenes = list(comfortable(snapshot.nodes, snapshot.levels))
-    found = [View(scene, f"depth {scene.depth}" if scenes[1:] else "graph") for scene in scenes]
-    opened: dict[Call | Box, View] = {}
+def views(snapshot: Snapshot, one_case: bool) -> list[View]:
+    """Overviews first, from the shallowest. With `one_case`, all boxes open at the same one."""
+    found = [
+        View(scene, _title(scene), cases=[] if one_case else _cases(scene))
+        for scene in comfortable(snapshot.nodes, snapshot.levels)
+    ]
+    only = (snapshot.faulty and snapshot.faulty.case) or 0
+    opened: dict[frozenset[Call] | Box, View] = {}
     boxes, work = 0, 0
     for view in found:
         for box in view.scene.boxes:
-            if box.role not in ("call", "rest") or not any(node.inputs for node in box.nodes):
+            if box.role not in ("call", "rest"):
                 continue
-            key = _most_telling(box) if box.calls else box
+            nodes = sorted((node for node in box.nodes if node.inputs), key=lambda n: n.index)
+            key: frozenset[Call] | Box = box
+            if box.calls:
+                nodes = [n for n in nodes if not one_case or n.case in (None, only)] or nodes
+                depth = len(box.calls[0].lineage) - 1
+                key = frozenset(node.call.lineage[depth] for node in nodes if node.call)
             if key not in opened:
-                size = len(box.nodes) if key is box else 0  # calls nest, so they add up to little
-                if boxes > MAX_BOXES or len(found) >= MAX_VIEWS or work + size > MAX_NODES:
+                size = len(nodes) if key is box else 0  # calls nest, so they add up to little
+                is_full = boxes > MAX_BOXES or len(found) >= MAX_VIEWS or work + size > MAX_NODES
+                if is_full or not nodes:
                     continue
-                found.append(opened.setdefault(key, _open(view, box, key)))
+                found.append(opened.setdefault(key, _open(view, box, nodes)))
                 boxes, work = boxes + len(found[-1].scene.boxes), work + size
             view.opens[box] = opened[key]
     return found
 
 
-def _most_telling(box: Box) -> Call:
-    """Of the calls that share a box, the one where a nan began or with the largest gradient."""
-    depth = len(box.calls[0].lineage) - 1
-    faulty = (node for node in box.nodes if node.faulty and node.inputs)
-    node = next(faulty, None) or max(box.results, key=lambda node: abs(node.grad or 0.0))
-    assert node.call
-    return node.call.lineage[depth]
+def _title(scene: Scene) -> str:
+    """An overview goes by what is folded in it: layers, or neurons."""
+    kinds = {box.calls[0].module.kind for box in scene.boxes if box.calls}
+    if len(kinds) > 1:
+        return f"depth {scene.depth}"
+    if not kinds:
+        return "arithmetic" if scene.depth else "graph"
+    return f"{kinds.pop().lower()}s" if scene.depth else "model"
 
 
-def _open(parent: View, box: Box, key: Call | Box) -> View:
-    nodes = sorted((node for node in box.nodes if node.inputs), key=lambda node: node.index)
-    if isinstance(key, Box):
+def _cases(scene: Scene) -> list[int]:
+    """Those that lie over one another in the scene's boxes, or else the only one that it shows."""
+    cases = {node.case for box in scene.boxes if box.role != "leaves" for node in box.results}
+    is_stacked = any(len({node.case for node in box.results}) > 1 for box in scene.boxes)
+    return sorted(k for k in cases if k is not None) if is_stacked or len(cases) == 1 else []
+
+
+def _open(parent: View, box: Box, nodes: list[Node]) -> View:
+    if not box.calls:
         return View(legible(at_depth(nodes, parent.scene.depth)), "earlier", parent)
-    nodes = [node for node in nodes if node.call and key in node.call.lineage]
-    scene = legible(at_depth(nodes, len(key.lineage)), ROOMY)
-    view = View(scene, key.module.name, parent)
-    if box.copies > 1:
-        view.note = (
-            f"This is call {box.calls.index(key) + 1:,} of {box.copies:,}: the one where a nan or "
-            "inf began, or else with the largest gradient. Weights' gradients count all the calls."
-        )
-    return view
+    scene = inside(nodes, len(box.calls[0].lineage) - 1)
+    return View(scene, box.calls[0].module.name, parent, _cases(scene))

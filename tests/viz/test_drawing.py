@@ -83,7 +83,7 @@ def test_the_same_graph_gives_the_same_source_before_and_after_backward(network)
 
 def test_weights_show_the_gradients_of_backward(network, boxes):
     model, loss = network
-    shown = sorted(box[-1] for box in boxes(draw(loss, depth=3)) if "weight" in box)
+    shown = sorted(box[-1] for box in boxes(draw(loss, depth=3)) if "weight" in str(box))
     loss.backward()
     assert shown == sorted(f"grad {p.grad:.4g}" for p in model.parameters())
 
@@ -180,9 +180,10 @@ def test_a_graph_made_by_grad(boxes):
 def test_depth_opens_model_layers_neurons_and_arithmetic(network, boxes, copied):
     _, loss = network
     layers, neurons = ["layers[0]", "layers[1]"], ["neurons[0]", "neurons[1]"] * 2
+    units = [f"y{i} = sigmoid(x{i})" for i in (1, 2, 3, 4)]
     if copied:  # a copy has lost its modules, and so their names
         loss, layers, neurons = pickle.loads(pickle.dumps(loss)), ["Layer"] * 2, ["Neuron"] * 4
-    for depth, expected in enumerate([["MLP"], layers, neurons, ["sigmoid"] * 4]):
+    for depth, expected in enumerate([["MLP"], layers, neurons, units]):
         shown = titles(boxes(draw(loss, depth=depth)))
         assert [title for title in shown if title in expected] == expected
         assert shown.count("input[0]") == 1
@@ -207,7 +208,7 @@ def test_a_labelled_op_reads_as_a_formula(boxes):
         (0.5 * x.exp(), "0.5 × (…)"),
         (x.exp() - x, "(…) − x"),
         (x.exp().tanh(), "tanh(…)"),
-        (dot([x, x], [x, x], 1.0), "(…) + (…) + (…)"),
+        (dot([x, x], [x, x], 1.0), "sum"),
         (total([x] * 9), "total(…)"),
     ]:
         y.label = "E"
@@ -253,8 +254,8 @@ def test_a_hundred_cases_fold_into_one_small_picture(moons, boxes):
     _, loss = moons
     shown = boxes(draw(loss))
     assert len(shown) < 25
-    assert ["layers[1]", "16 outputs · 100 times"] in [box[:2] for box in shown]
-    assert {"200 inputs", "272 weights"} <= set(titles(shown))
+    assert ["layers[1]", "y17 … y32, 100 cases"] in [box[:2] for box in shown]
+    assert {"input[0]", "input[1]", "272 weights"} <= set(titles(shown))
     assert shown[-1][1] == f"value {loss.data:.4g}"
 
 

@@ -24,13 +24,13 @@ def test_a_sigmoid_network_reads_as_equations_4_to_7(network):
     model, loss = network
     weight = model.layers[0].neurons[0].w[1]
     lines = equations(explain(loss, weight))
-    assert lines["∂E/∂y2"][0] == "y2 − d1"
-    assert lines["∂E/∂x2"][0] == "∂E/∂y2 · y2 · (1 − y2)"
-    assert lines["∂E/∂w1"][0] == "∂E/∂x1 · input[1]"
-    assert lines["∂E/∂y1"][0] == "∂E/∂x2 · w2 + ∂E/∂x3 · w3"
+    assert lines["∂E/∂y3"][0] == "y3 − d1"
+    assert lines["∂E/∂x3"][0] == "∂E/∂y3 · y3 · (1 − y3)"
+    assert lines["∂E/∂w1[1]"][0] == "∂E/∂x1 · input[1]"
+    assert lines["∂E/∂y1"][0] == "∂E/∂x3 · w3[0] + ∂E/∂x4 · w4[0]"
     assert weight.grad == 0
     loss.backward()
-    assert lines["∂E/∂w1"][-1] == f"{weight.grad:.4g}"
+    assert lines["∂E/∂w1[1]"][-1] == f"{weight.grad:.4g}"
 
 
 def test_so_does_a_unit_built_by_hand():
