@@ -9,6 +9,10 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.skipif(
+    os.environ.get("MICROGRAD_FULL_TESTS") != "1", reason="starting JupyterLab is slow"
+)
+
 CELL = """from micrograd import Value, draw, explore
 w, x = Value(3.0, label="w"), Value(2.0, label="x")
 display(draw(w * x))
@@ -43,9 +47,9 @@ def lab(tmp_path):
 
 
 def test_a_page_works_in_jupyterlab(browser, lab):
-    with browser.new_page(viewport={"width": 1280, "height": 900}) as page:
+    with browser.new_page(viewport={"width": 1280, "height": 1300}) as page:
         page.goto(lab)
-        page.wait_for_selector(".jp-Notebook-ExecutionIndicator[data-status=idle]")
+        page.get_by_text("| Idle").wait_for()  # a cell that is run any sooner is ignored
         page.click(".jp-Cell .cm-content")
         page.keyboard.press("Control+Enter")
         frame = page.frame_locator(".jp-OutputArea iframe")
