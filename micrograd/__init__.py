@@ -51,10 +51,10 @@ __version__ = "0.3.0"
 __all__ = [
     "TraceError", "Value", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt",
     "cos", "cosh", "digamma", "dot", "draw", "erf", "erfc", "exp", "explain", "explore", "expm1",
-    "find_nonfinite", "gamma", "grad", "hessian", "hvp", "hypot", "jacobian", "jvp", "lgamma",
-    "log", "log1p", "log2", "log10", "log_ndtr", "logsumexp", "maximum", "minimum", "ndtr", "plain",
-    "primitive", "relu", "sigmoid", "sin", "sinc", "sinh", "softplus", "sqrt", "take", "tan",
-    "tanh", "total", "value_and_grad", "where",
+    "find_nonfinite", "gamma", "grad", "hessian", "hvp", "hypot", "implicit", "jacobian", "jvp",
+    "lgamma", "log", "log1p", "log2", "log10", "log_ndtr", "logsumexp", "maximum", "minimum",
+    "ndtr", "plain", "primitive", "relu", "sigmoid", "sin", "sinc", "sinh", "softplus", "sqrt",
+    "take", "tan", "tanh", "total", "value_and_grad", "where",
 ]  # fmt: skip
 
 # These load on first use, so that `import micrograd` needs only the standard library.
@@ -62,6 +62,7 @@ _HOMES = {
     "Program": ".compiler",
     "compile": ".compiler",
     "TraceError": ".tracing.errors",
+    "implicit": ".derivatives.implicit",
     "primitive": ".tracing.primitives",
     "draw": ".viz",
     "explain": ".viz",
@@ -72,6 +73,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from .compiler import Program as Program
     from .compiler import compile as compile
+    from .derivatives.implicit import implicit
     from .nonfinite import find_nonfinite
     from .tracing.errors import TraceError
     from .tracing.primitives import primitive

@@ -10,6 +10,7 @@ from .core.clock import birth, now  # birth(v) is v._born
 from .core.node import checked_attribute
 from .core.operators import NumberLike
 from .core.reals import real  # a float from any real number, or a clear error
+from .core.scope import tracing
 
 ADD, MULTIPLY, SIGMOID = ops.add, ops.multiply, ops.sigmoid
 blank = object.__new__  # blank(Value) skips __init__, which costs more than the arithmetic does
@@ -79,6 +80,9 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
         """Add d(self)/d(leaf) to the `grad` of every leaf. Inner nodes start again from 0."""
         if self._operation is None:
             self.grad += 1.0
+            return
+        if compiler := tracing():  # `compile` is watching: its program does this at each call
+            compiler.backward(self)
             return
         self.grad = 1.0
 

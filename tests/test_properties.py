@@ -95,6 +95,12 @@ def test_networks_agree_with_finite_differences(network, data):
 MPMATH = vars(mpmath) | {
     "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),
     "softplus": lambda x: mp.log1p(mp.exp(x)),
+    "log2": lambda x: mp.log(x, 2),
+    "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "ndtr": mp.ncdf,
+    "log_ndtr": lambda x: mp.log(mp.ncdf(x)),
+    "sinc": mp.sincpi,
+    "lgamma": lambda x: mp.loggamma(x).real,
     "total": mp.fsum,
     "dot": lambda ws, xs, bias: bias + mp.fdot(ws, xs),
     "logsumexp": lambda xs: mp.log(mp.fsum(map(mp.exp, xs))),

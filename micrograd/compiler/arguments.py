@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.reals import is_a
-from ..derivatives import trees
+from ..derivatives import records, trees
+from ..tracing.effects import Nothing
 
 Array = NDArray[np.float64]
 
@@ -42,13 +43,16 @@ def builder(form: trees.Form) -> Callable[[Array], Any]:
             return lambda flat: flat.item(start)
         if form[0] == trees.ARRAY:
             return lambda flat: flat[start:stop].reshape(form[1])
-        if form[0] is not tuple or len(form[1]) > 8:
+        is_record = isinstance(form[0], records.Record)
+        if not is_record and (form[0] is not tuple or len(form[1]) > 8):
             return lambda flat: trees.unflatten(form, flat[start:stop].tolist())
         starts = np.cumsum([start, *map(trees.size, form[1])]).tolist()
         parts = list(map(part, form[1], starts))
+        if is_record:
+            return lambda flat: form[0](*[build(flat) for build in parts])
         return lambda flat: tuple([build(flat) for build in parts])
 
-    return part(form, 0)
+    return (lambda flat: None) if form == (Nothing, ()) else part(form, 0)
 
 
 def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
@@ -58,7 +62,18 @@ def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
         if set(names) != set(argument.columns):
             raise _other_names(what, argument.columns, form)
         argument = argument[names]
-    if _is_tuple_of_columns(argument, form):
+    if form and isinstance(form[0], records.Record):
+        if is_a(argument, "pandas", "DataFrame"):
+            argument = form[0](*[argument[name] for name in form[0].names])
+        if records.is_record(argument):
+            record, columns = records.parts(argument)
+            if record != form[0]:
+                raise ValueError(f"{what} of map differs in its fields from {trees.describe(form)}")
+            pairs = enumerate(zip(columns, form[1], strict=True))
+            return [
+                a for i, (x, part) in pairs for a in by_rows(x, part, f"{what}.{record.names[i]}")
+            ]
+    elif _is_tuple_of_columns(argument, form):
         if names and list(getattr(argument, "_fields", names)) != names:
             raise _other_names(what, argument._fields, form)
         pairs = enumerate(zip(argument, form[1], strict=True))

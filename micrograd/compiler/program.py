@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,15 +12,17 @@ import numpy as np
 
 from ..core import graph, scope
 from ..derivatives import trees
-from ..engine import Value
+from ..derivatives.transforms import plain
 from ..tracing.capture import Traced, trace
-from ..tracing.errors import TraceError, refuse
+from ..tracing.errors import TooLarge, TraceError, refuse
 from ..tracing.steps import has_memory
 from . import arguments
 from .codegen import entry
-from .runtime.looping import LoopingCall, LoopingMap, RowByRow
-from .runtime.mapping import Mapper
+from .runtime.looping import LoopingMap
+from .runtime.mapping import Mapper, RowByRow
 from .runtime.single import Single
+from .runtime.staged import with_loops
+from .stores import Stores
 
 
 def compile(f: Callable[..., Any], *examples: Any) -> Program:
@@ -33,15 +34,16 @@ def compile(f: Callable[..., Any], *examples: Any) -> Program:
     (8.0, 12.0)
 
     Values that `f` closes over, such as weights, are read at every call. Plain numbers are fixed.
+    What `f` does to their `data` and `grad`, as by `backward()`, happens at every call too.
     """
     if not callable(f):
         raise TypeError(f"compile takes a function and then example arguments, not {f!r:.60}")
-    traced = trace(f, examples, can_roll=True)
+    traced = trace(f, examples, can_roll=True, is_program=True)
     try:
         return _ready(traced, f)
-    except TraceError:  # too much lies beside its loops, but a flat graph may be far larger
+    except TooLarge:  # too much lies beside its loops, but a flat graph may be far larger
         with suppress(TraceError):
-            return _ready(trace(f, examples), f)
+            return _ready(trace(f, examples, is_program=True), f)
         raise
 
 
@@ -90,7 +92,9 @@ class _Code:
 
     def __init__(self, traced: Traced, function: Callable[..., Any] | None) -> None:
         self.traced, self.function = traced, function
-        self.form, self.outside = traced.form, traced.outside
+        self.form, self.kept, self.changed = traced.form, Stores(traced.kept), Stores(traced.writes)
+        self.is_pure = not (self.kept.size or self.changed.size)
+        self.first_change = trees.size(traced.result_form)  # among the outputs
         self.has_loops = has_memory(traced.steps)
         self.checked = bool(traced.steps) and not self.has_loops  # then its last output is an alarm
         self.graph = traced.with_alarm() if self.checked else traced.graph
@@ -101,33 +105,34 @@ class _Code:
     def single(self, exact: bool) -> Any:
         if exact not in self._singles:
             if self.has_loops:
-                widths = [*map(trees.size, self.form[1]), len(self.outside)]
-                code: Any = LoopingCall(self.traced, exact, widths)
+                code: Any = with_loops(self.traced, exact)
             else:
-                forms = None if exact or self.outside else (self.form, self.traced.result_form)
+                forms = (self.form, self.traced.result_form) if self.is_pure and not exact else None
                 code = Single(self.graph, exact, forms, self.checked)
             self._singles.setdefault(exact, code)
         return self._singles[exact]
 
     def __call__(self, *args: Any) -> Any:
         self._check_count(args)
-        if self.outside and scope.wants_gradients():
+        if not self.is_pure and scope.wants_gradients():
             return self._recorded(args)
         try:
             parts = list(map(arguments.matching, args, self.form[1], range(len(args))))
         except trees.HoldsValues:
             return self._recorded(args)
-        return self.build(self._run(parts))
+        results = self._run(parts if self.is_pure else [*parts, self.kept.read()])
+        result = self.build(results)
+        if self.changed.size:
+            self.changed.write(results[self.first_change :])
+        return result
 
-    def _run(self, parts: list[Any]) -> arguments.Array:
-        if self.outside:
-            parts = [*parts, self._outside_now()]
+    def _run(self, parts: list[Any], row: int | None = None) -> arguments.Array:
         single = self.single(exact=False)
-        results: arguments.Array = single(parts)
+        results: arguments.Array = single(parts, row)
         if single.gates_dropped and np.isnan(results).any():
-            results = self.single(exact=True)(parts)
+            results = self.single(exact=True)(parts, row)
         if self.checked and results[-1]:
-            raise self.traced.failure(np.concatenate([[], *parts]).tolist())
+            raise self.traced.failure(np.concatenate([[], *parts]).tolist(), row)
         return results
 
     def _recorded(self, args: Sequence[Any]) -> Any:
@@ -136,17 +141,15 @@ class _Code:
         parts = list(map(arguments.matching, numbers, self.form[1], range(len(args))))
         if f is None:
             refuse("a program that was pickled has no function to record", "Call the function.")
-        inside = scope.active.get()
+        inside, kept = scope.active.get(), self.kept.read()
         result = inside.call(f, *args) if inside else scope.Scope().run(f, *args)
         if inside in scope.traces:
             examples = trees.as_arguments(self.form, [1.0] * trees.size(self.form))
-            again = trace(f, examples, can_roll=self.has_loops)
+            again = trace(f, examples, can_roll=self.traced.can_roll, is_program=True)
             is_same = again.outline() == self.traced.outline()
         else:
-            leaves = [
-                graph.number(x) if isinstance(x, Value) else x for x in trees.flatten(result, "")[0]
-            ]
-            wanted = self._run(parts)[: len(leaves)]
+            leaves = [] if result is None else plain(trees.flatten(result, "")[0])
+            wanted = self._run([*parts, kept])[: len(leaves)]
             room = 1e-9 * np.abs(wanted[np.isfinite(wanted)]).max(initial=1.0)
             is_same = np.allclose(leaves, wanted, rtol=1e-6, atol=room, equal_nan=True)
         if not is_same:
@@ -156,14 +159,12 @@ class _Code:
             )
         return result
 
-    def _outside_now(self) -> arguments.Array:
-        # Several times quicker than letting NumPy look at each float.
-        return np.frombuffer(struct.pack(f"{len(self.outside)}d", *map(graph.number, self.outside)))
-
     def map(self, args: Sequence[Any], shared: Any) -> Any:
         self._check_count(args)
+        if self.changed.size:
+            refuse("map cannot run a function that sets .data or .grad", "Call it for each row.")
         with suppress(trees.HoldsValues):
-            if not (self.outside and scope.wants_gradients()):
+            if self.is_pure or not (scope.wants_gradients()):
                 return self._map(args, shared)
         refuse("map would hide that its results depend on Values", "Call the program for each row.")
 
@@ -179,7 +180,7 @@ class _Code:
                 parts.append((arguments.matching(arg, form, i), False))
             else:
                 parts += [(array, True) for array in arguments.by_rows(arg, form, f"Argument {i}")]
-        parts.append((self._outside_now(), False))
+        parts.append((self.kept.read(), False))
         arrays, same = ([x for x, is_row in parts if is_row == kind] for kind in (True, False))
         if not any(array.shape[1] for array in arrays):
             raise ValueError(
@@ -209,8 +210,8 @@ class _Code:
         if (shape, exact) not in self._mappers:
             outputs = arguments.widths(self.traced.result_form) + [1] * self.checked
             widths, by_row = zip(*shape, strict=True)
-            if self.has_loops and self.single(exact=False).is_bulky:
-                code: Any = RowByRow(self.single(exact), by_row, outputs)
+            if self.graph.custom or (self.has_loops and self.single(exact=False).is_bulky):
+                code: Any = RowByRow(self._run, by_row, outputs)
             elif self.has_loops:
                 code = LoopingMap(self.traced, exact, widths, by_row, outputs)
             else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .clock import ALWAYS
 from .clock import birth as birth
@@ -12,6 +12,9 @@ from .clock import birth as birth
 if TYPE_CHECKING:
     from ..engine import Value
     from .op import Op
+
+traces: list[Any] = []
+"""The traces that are under way, in any thread. It is empty nearly always, and quick to check."""
 
 operation: Callable[[Value], Op | None] = attrgetter("_operation")
 number: Callable[[Value], float] = attrgetter("_number")  # `data`, with no trace looking on
@@ -117,12 +120,18 @@ def moved_by(variables: Iterable[Value], nodes: Iterable[Value]) -> list[Value]:
 def set_numbers(leaves: Iterable[Value], numbers: Iterable[float]) -> None:
     """Set `data` to floats that need no checking."""
     for leaf, x in zip(leaves, numbers, strict=True):
-        leaf._number = x
+        if traces:
+            leaf.data = x
+        else:
+            leaf._number = x
 
 
 def clear_gradients(leaves: Iterable[Value]) -> None:
     for leaf in leaves:
-        leaf._gradient = 0.0
+        if traces:
+            leaf.grad = 0.0
+        else:
+            leaf._gradient = 0.0
 
 
 class Descendants:

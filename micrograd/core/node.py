@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from .clock import ALWAYS, now
 from .reals import is_a, is_real, real
-from .scope import active, trace_of, traces
+from .scope import active, trace_of, traces, tracing
 from .source import user_line
 
 _blank = object.__new__
@@ -30,13 +30,13 @@ def checked_attribute(field: str) -> float:
     name = "data" if is_data else "grad"
 
     def get(node: Value) -> Any:
-        if traces and (trace := trace_of(node)):
+        if traces and (trace := (not is_data and tracing()) or trace_of(node)):
             return trace.read(node, name)
         return node._number if is_data else node._gradient
 
     def set(node: Value, x: Any) -> None:
-        if traces and (trace := active.get()) in traces:
-            trace.write(node, name, x)  # type: ignore[union-attr]
+        if traces and (trace := tracing()):
+            trace.write(node, name, x)
         elif is_data:
             node._number = x if type(x) is float else real(x, name)
         else:

@@ -47,7 +47,7 @@ class Op:
     - `rescue(*inputs)` is the IEEE result at the points where Python raises instead.
     """
 
-    is_operator = is_flat = False
+    is_operator = is_flat = is_block = False
     closure: Callable[[], object] | None = None  # a hand-written `_backward`, if any
 
     def __init__(

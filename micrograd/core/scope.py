@@ -24,8 +24,7 @@ active: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 is_training = ContextVar("is_training", default=False)
 
-traces: list[Any] = []
-"""The traces that are under way, in any thread. It is empty nearly always, and quick to check."""
+traces = graph.traces
 
 
 class Scope:
@@ -66,6 +65,12 @@ class Scope:
         """Raise `error` if `is_bad` holds. A trace leaves that to each run of the program."""
         if is_bad:
             raise error
+
+    def block(self, f: Any, rule: Any, arrays: Any, keep: Any = None, problem: str = "") -> Any:
+        """NumPy's `f` as one node, or None if it must be spelled out. See tracing/blocks.py."""
+
+    def unroll(self, most: float) -> None:
+        """What follows is better with no loop as a node, up to that many nodes for each loop."""
 
     def note_variables(self, variables: Any) -> None:
         """These are being differentiated."""
@@ -119,6 +124,11 @@ def wants_gradients() -> bool:
 def prepared(f: Any) -> Any:
     """`Scope.prepared`, for code of ours that calls a function of the user's."""
     return inside.prepared(f) if traces and (inside := active.get()) else f
+
+
+def tracing() -> Any:
+    """The trace that this thread is in, if any."""
+    return inside if traces and (inside := active.get()) in traces else None
 
 
 def trace_of(*nodes: Any) -> Any:

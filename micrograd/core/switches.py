@@ -25,6 +25,9 @@ is_moved = Op("is_moved", lambda x: 1.0, lambda x, out: (None,))
 component = Op("component", lambda x, i: x, lambda x, i, out: (1.0, None), arity=2)
 direction_of.is_flat = is_moved.is_flat = True
 
+# One of the results of a block (see tracing/blocks.py), to which it hands its place for a slope.
+item = Op("item", lambda block, i: block[int(i)], lambda block, i, out: (i, None), arity=2)
+
 
 def _chain(*inputs: float) -> float:
     n = len(inputs) // 3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,9 +10,25 @@ from .. import ops
 from ..core import graph, scope
 from ..core.clock import now
 from ..core.reals import is_a
+from ..core.source import user_line
 from ..engine import Value
-from . import trees
+from . import records, trees
 from .as_numbers import Differentiating, check_nan, explain
+
+under_way: list[tuple[scope.Scope, float]] = []
+"""The functions that are running in any thread, each with how often it will be differentiated."""
+
+
+def order_wanted() -> int:
+    """How many derivatives can be asked of a node that is made now, with a later `backward`."""
+    inside = scope.active.get()
+    order = 1 + sum(order for around, order in under_way[:] if inside in (around, None))
+    if order == math.inf:
+        raise TypeError(
+            "implicit must know how often it is differentiated, so it cannot be exported or be "
+            f"part of a primitive.\n  {user_line()}\nCall it outside those."
+        )
+    return int(order)
 
 
 class Recording:
@@ -23,6 +40,7 @@ class Recording:
         args: Sequence[Any],
         kwargs: dict[str, Any],
         positions: Sequence[int],
+        order: int = 1,
     ) -> None:
         around = scope.active.get()
         inside = around or Differentiating()
@@ -46,11 +64,14 @@ class Recording:
         inside.note_variables(self.variables)
 
         self.inside, self.mark = inside, inside.mark()
+        under_way.append(entry := (inside, order))
         try:
             result = inside.run(inside.call, f, *inner, **kwargs)
         except Exception as error:
             explain(error)
             raise
+        finally:
+            under_way.remove(entry)
         self.outputs, self.form = trees.flatten(result, "The result of the function")
         if not around and isinstance(inside, Differentiating):
             check_nan(inside, f, args, kwargs, self.outputs)
@@ -114,6 +135,8 @@ def _values_in(tree: Any) -> list[Value]:
         return [tree]
     if isinstance(tree, dict):
         tree = list(tree.values())
+    elif records.is_record(tree):
+        tree = records.parts(tree)[1]
     elif is_a(tree, "numpy", "ndarray") and tree.dtype == object:
         tree = tree.tolist()
     return [v for x in tree for v in _values_in(x)] if isinstance(tree, (list, tuple)) else []

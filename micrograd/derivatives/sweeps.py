@@ -98,13 +98,19 @@ def pull_values(
     unions: dict[tuple[int, ...], Any] = {}
     picks: dict[object, Any] = {}
     for node in reversed(nodes):
-        if own := terms.pop(node._born, None):
-            reached, grad = gather(own, unions)
-            is_lookup = node._operation is lists.lookup
-            found = _lookup_links(node, picks) if is_lookup else links(node, cache)
-            for v, is_open, slope in found:
-                if (key := v._born) in moving:
-                    terms[key].append((_both(reached, is_open), grad, slope))
+        if not (own := terms.pop(node._born, None)):
+            continue
+        op: Any = node._operation
+        if op.is_block:
+            for v, (reached, grad) in zip(node._inputs, op.pull(node, own), strict=True):
+                if v._born in moving:
+                    terms[v._born].append((reached, grad, _ONE))
+            continue
+        reached, grad = gather(own, unions)
+        found = _lookup_links(node, picks) if op is lists.lookup else links(node, cache)
+        for v, is_open, slope in found:
+            if (key := v._born) in moving:
+                terms[key].append((both(reached, is_open), grad, slope))
     return [gather(terms[v._born], None)[1] if v._born in terms else 0.0 for v in variables]
 
 
@@ -129,7 +135,12 @@ def push_through(
         inputs, op = graph.inputs(node), node._operation
         if not any(v._born in moving for v in inputs):
             continue
-        if op is switches.component:
+        if op is switches.item:
+            moving[node._born] = moving[inputs[0]._born][int(inputs[1]._number)]
+        elif op and op.is_block:
+            speeds = [moving.get(v._born, (False, 0.0)) for v in inputs]
+            moving[node._born] = op.push(node, speeds)  # type: ignore[attr-defined]
+        elif op is switches.component:
             flag, speed = (op(x, inputs[1]) for x in moving[inputs[0]._born])
             moving[node._born] = _as_flag(flag != 0), speed
         elif op is ops.select and inputs[0]._is_condition:  # it only picks, so this can too
@@ -137,7 +148,7 @@ def push_through(
             moves = apply(op, (inputs[0], a_moves, b_moves), type(inputs[0]))
             moving[node._born] = a_moves if a_moves is b_moves else moves, op(inputs[0], a, b)
         elif terms := [
-            (_both(moving[v._born][0], is_open), moving[v._born][1], slope)
+            (both(moving[v._born][0], is_open), moving[v._born][1], slope)
             for v, is_open, slope in links(node, cache)
             if v._born in moving
         ]:
@@ -153,6 +164,8 @@ def links(node: Value, cache: SlopeCache | None) -> list[tuple[Value, Any, Any]]
         a, b = node._left, node._right
         if a._number is node._left_number and b._number is node._right_number:
             return [(a, True, b), (b, True, a)]
+    if op is switches.item:
+        return [(node._inputs[0], True, node._point[1])]
     if cache is not None and node._born in cache:
         return cache[node._born]
     inputs = graph.inputs(node)
@@ -194,15 +207,19 @@ def _as_flag(gate: Any) -> Any:
     return gate if isinstance(gate, Value) else bool(gate)  # it may be one of NumPy's booleans
 
 
-def _both(a: Any, b: Any) -> Any:
+def both(a: Any, b: Any) -> Any:
     return b if a is True else a if b is True else a & b
+
+
+def is_one(slope: Any) -> bool:
+    return slope is _ONE or (type(slope) is float and slope == 1)
 
 
 def gather(terms: list[_Term], unions: dict[tuple[int, ...], Any] | None) -> tuple[Any, Any]:
     """Whether any of the terms counts, and the sum of gradient x slope over those that do."""
     if len(terms) == 1:
         flag, grad, slope = terms[0]
-        if slope is _ONE or (type(slope) is float and slope == 1):
+        if is_one(slope):
             return flag, grad  # a gradient that nothing reached is 0 already
         return flag, grad * slope if flag is True else switches.chain(flag, grad, slope)
     flags, grads, slopes = zip(*terms, strict=True)

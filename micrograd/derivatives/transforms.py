@@ -6,8 +6,10 @@ Each records the function once, then sweeps the graph. None of them touches anyo
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import Any
 
+from ..core import scope
 from ..core.lists import dot
 from ..engine import Value
 from . import sweeps, trees
@@ -45,27 +47,34 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
     return gradient
 
 
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
-    """A function that returns all first derivatives: a row per output, a column per input."""
+def jacobian(f: Function, argnums: Argnums = 0, *, sparse: bool = False) -> Function:
+    """A function that returns all first derivatives: a row per output, a column per input.
+
+    With `sparse`, they come as SciPy's `csr_array`, at a cost that grows with its nonzeros.
+    """
     _check(f, argnums)
 
     def matrix(*args: Any, **kwargs: Any) -> Any:
+        if sparse:
+            scope.current().unroll(inf)  # a loop would hide which outputs a variable moves
         run = Recording(f, args, kwargs, _positions(argnums, args))
-        return _matrix(run, _rows(run, run.nested), run.form)
+        return _sparse(run) if sparse else _matrix(run, jacobian_rows(run, run.nested), run.form)
 
     return matrix
 
 
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
+def hessian(f: Function, argnums: Argnums = 0, *, sparse: bool = False) -> Function:
     """A function that returns all second derivatives of `f`, which has one output."""
     _check(f, argnums)
 
     def matrix(*args: Any, **kwargs: Any) -> Any:
-        run = Recording(f, args, kwargs, _positions(argnums, args))
+        if sparse:
+            scope.current().unroll(inf)
+        run = Recording(f, args, kwargs, _positions(argnums, args), order=2)
         nested = run.nested
         run.extend(_gradient(run, "hessian", as_values=True))
         run.nested = nested
-        return _matrix(run, _rows(run, nested), _flat_form(run))
+        return _sparse(run) if sparse else _matrix(run, jacobian_rows(run, nested), _flat_form(run))
 
     return matrix
 
@@ -90,7 +99,7 @@ def jvp(f: Function, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
 def hvp(f: Function, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The Hessian of `f` at `x`, times `v`, without building the Hessian."""
     _check(f, 0)
-    run = Recording(f, (x, *args), kwargs, [0])
+    run = Recording(f, (x, *args), kwargs, [0], order=2)
     direction = _direction(run, v, "hvp")
     nested = run.nested
     slopes = _gradient(run, "hvp", as_values=True)
@@ -125,7 +134,7 @@ def _gradient(run: Recording, name: str, as_values: bool) -> list[Any]:
     return [grads.get(v._born, 0.0) for v in run.variables]
 
 
-def _rows(run: Recording, as_values: bool) -> list[list[Any]]:
+def jacobian_rows(run: Recording, as_values: bool) -> list[list[Any]]:
     """The Jacobian, by one sweep per input or one per output, whichever is fewer."""
     variables, outputs = run.variables, run.outputs
     if as_values and (region := run.region()):
@@ -148,6 +157,20 @@ def _rows(run: Recording, as_values: bool) -> list[list[Any]]:
             sums = sweeps.propagate(links, {place.get(id(v), -2): 1.0}, way)
             lines.append([sums.get(end, 0.0) for end in wanted])
     return [list(row) for row in zip(*lines, strict=True)] if by_columns else lines
+
+
+def _sparse(run: Recording) -> Any:
+    from . import sparse  # which needs more than `import micrograd` should load
+
+    # Outside `grad` and `compile` it holds plain numbers, even if they depend on weights.
+    as_values = run.nested and scope.active.get() is not None
+    if run.region():
+        dense = jacobian_rows(run, as_values)
+        rows = [{j: x for j, x in enumerate(row) if isinstance(x, Value) or x} for row in dense]
+    else:
+        rows = sparse.rows(run.variables, run.live(), run.outputs, as_values)
+    numbers = run.finish([x for row in rows for x in row.values()], as_values)
+    return sparse.matrix(rows, len(run.variables), numbers)
 
 
 def _flat_form(run: Recording) -> trees.Form:

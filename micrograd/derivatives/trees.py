@@ -1,4 +1,4 @@
-"""Take the numbers out of nested lists, tuples, dicts and arrays, and put others in their place."""
+"""Take the numbers out of lists, tuples, dicts, dataclasses and arrays, and put others in."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from typing import Any
 from ..core.reals import advice, is_a, is_array, is_real, real
 from ..core.scope import Scope
 from ..engine import Value
+from .records import Record, is_record, parts, refuse_derived
 
 # A form is None for one number, or (kind, detail): (list, forms), (tuple, forms), a named tuple's
-# (class, forms), (dict, ((key, form), ...)) or (ARRAY, shape). Equal forms mean equal shapes.
+# (class, forms), a dataclass's (Record, forms), (dict, ((key, form), ...)) or (ARRAY, shape).
+# Equal forms mean equal shapes.
 Form = Any
 ARRAY = "array"
 _LEAVES, _PLAIN = frozenset((float, Value)), frozenset((float, int))
@@ -50,6 +52,12 @@ def copied(tree: Any, leaf: Callable[[Value], Any] | None = None) -> Any:
         return like(tree, list(tree) if is_flat else [copied(x, leaf) for x in tree])
     if type(tree) is dict:
         return {key: copied(x, leaf) for key, x in tree.items()}
+    if is_record(tree) and not callable(tree):
+        record, items = parts(tree)
+        twin = record(*[copied(x, leaf) for x in items])
+        for name in getattr(tree, "__dict__", {}).keys() - getattr(twin, "__dict__", {}).keys():
+            vars(twin)[name] = vars(tree)[name]
+        return twin
     if leaf and (isinstance(tree, Value) or (is_array(tree) and as_array(tree).dtype == object)):
         leaves, form = flatten(tree, "An argument")
         return as_arguments(form, [leaf(x) if isinstance(x, Value) else x for x in leaves])
@@ -79,6 +87,12 @@ def _collect(tree: Any, leaves: list[Any], what: str) -> Form:
         return kind, tuple(_collect(x, leaves, f"{what}[{i}]") for i, x in enumerate(tree))
     if isinstance(tree, dict):
         return dict, tuple((k, _collect(x, leaves, f"{what}[{k!r}]")) for k, x in tree.items())
+    if is_record(tree):
+        if what.startswith(("Argument", "Example")):
+            refuse_derived(tree)
+        record, items = parts(tree)
+        named = zip(record.names, items, strict=True)
+        return record, tuple(_collect(x, leaves, f"{what}.{name}") for name, x in named)
     if hasattr(type(tree), "__array__") and not isinstance(tree, (str, bytes, complex)):
         array = as_array(tree)
         if array.dtype.kind in "biuf":
@@ -96,7 +110,7 @@ def _collect(tree: Any, leaves: list[Any], what: str) -> Form:
     fix = "Make it a list." if isinstance(tree, Iterable) and not isinstance(tree, str) else ""
     raise TypeError(
         f"{what} is {type(tree).__name__} {tree!r:.40}, but must be a real number, or a list, "
-        f"tuple, dict or array of them. {fix or advice(tree)}"
+        f"tuple, dict, dataclass or array of them. {fix or advice(tree)}"
     )
 
 
@@ -130,7 +144,11 @@ def as_arguments(form: Form, leaves: Iterable[Any], inside: Scope | None = None)
 
 def note_numpy_scalars(given: Any, stand_in: Any, inside: Scope) -> None:
     """Tell the scope which of the Values in `stand_in` stand for NumPy's own scalars."""
-    if isinstance(given, dict):
+    if is_record(given):
+        given, stand_in = (
+            [getattr(x, name) for name in parts(given)[0].names] for x in (given, stand_in)
+        )
+    elif isinstance(given, dict):
         given, stand_in = list(given.values()), list(stand_in.values())
     if not isinstance(given, (list, tuple)):
         if is_a(given, "numpy", "generic", "ndarray"):
@@ -176,7 +194,8 @@ def shape_of(form: Form) -> tuple[int, ...] | None:
     """The shape of the array that could stand for the form, if one could."""
     if form is None or form[0] == ARRAY:
         return form[1] if form else ()
-    shapes = set(map(shape_of, set(form[1]))) if form[0] is not dict else {None}
+    is_listed = form[0] is not dict and not isinstance(form[0], Record)
+    shapes = set(map(shape_of, set(form[1]))) if is_listed else {None}
     if len(shapes) > 1 or None in shapes:
         return None
     return (len(form[1]), *(shapes.pop() or () if shapes else ()))
@@ -187,6 +206,9 @@ def describe(form: Form) -> str:
     if form is None:
         return "a number"
     kind, detail = form
+    if isinstance(kind, Record):
+        shown = [*zip(kind.names, map(describe, detail), strict=True), *kind.settings]
+        return f"{kind.kind.__name__}({', '.join(f'{name}={x!s:.40}' for name, x in shown)})"
     if labels := names(form):
         return f"{'a series' if kind == ARRAY else kind.__name__} with the names {labels!r:.200}"
     if kind == ARRAY:
@@ -201,11 +223,11 @@ def describe(form: Form) -> str:
 
 
 def names(form: Form) -> list[Any] | None:
-    """The fields of a named tuple, the labels of a series or the columns of a frame."""
+    """The fields of a named tuple or dataclass, the labels of a series, or a frame's columns."""
     if form is None or form[0] in (list, tuple, dict):
         return None
     if form[0] != ARRAY:
-        return list(form[0]._fields)
+        return list(form[0].names if isinstance(form[0], Record) else form[0]._fields)
     return form[1].axes[-1].tolist() if isinstance(form[1], Labelled) else None
 
 
@@ -216,7 +238,10 @@ def same_shape(a: Form, b: Form) -> bool:
     """
     if (ours := names(a)) and (theirs := names(b)) and ours != theirs:
         return False
-    if a == b and (a is None or a[0] == ARRAY or not any(a[1])):
+    if any(form and isinstance(form[0], Record) for form in (a, b)):
+        if not (a and b and a[0] == b[0]):
+            return False
+    elif a == b and (a is None or a[0] == ARRAY or not any(a[1])):
         return True
     a, b = _parts(a), _parts(b)
     if a is None or b is None:
@@ -229,9 +254,9 @@ def reorder(leaves: list[Any], form: Form, wanted: Form) -> list[Any]:
     if form == wanted or not _has_dict(form):
         return leaves
     remaining = iter(leaves)
-    parts, wanted_parts = _parts(form), _parts(wanted)
-    pieces = {key: list(islice(remaining, size(part))) for key, part in parts.items()}
-    return [x for key, part in wanted_parts.items() for x in reorder(pieces[key], parts[key], part)]
+    given, wanted_parts = _parts(form), _parts(wanted)
+    pieces = {key: list(islice(remaining, size(part))) for key, part in given.items()}
+    return [x for key, part in wanted_parts.items() for x in reorder(pieces[key], given[key], part)]
 
 
 def _parts(form: Form) -> Any:

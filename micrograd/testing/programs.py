@@ -17,7 +17,8 @@ from ..engine import Value
 # One line of an expression, simplest first, since that is how failures shrink. Field 0 is always a
 # node, so that no line is left to Python's own float arithmetic.
 ONE_INPUT = (
-    "exp log sqrt sin cos tanh sigmoid softplus expm1 log1p tan asin acos atan sinh cosh erf"
+    "exp log sqrt sin cos tanh sigmoid softplus expm1 log1p tan asin acos atan sinh cosh erf "
+    "log2 log10 cbrt asinh acosh atanh erfc ndtr log_ndtr sinc lgamma gamma digamma"
 )
 SMOOTH = (
     "{0} + {1}", "{0} * {1}", "{0} - {1}", "{1} - {0}", "{0} / {1}", "{1} / {0}", "-{0}",

@@ -14,8 +14,9 @@ from ..core.reals import is_a
 from ..core.source import first_line
 from ..derivatives import trees
 from ..derivatives.as_numbers import explain
+from ..derivatives.recording import under_way
 from ..engine import Value
-from .errors import MOST_NODES, TraceError, check_size, refuse
+from .errors import MOST_NODES, MOST_UNROLLED, TooLarge, TraceError, check_size, refuse
 from .flow.heap import Snapshot, content
 from .flow.loops import MANY_TURNS
 from .flow.paths import PathEnded
@@ -73,11 +74,13 @@ class Attempt:
                 )
 
         originals = {function: function.__code__ for function in self.plan.swapped}
+        under_way.append(entry := (trace, self.plan.order))
         try:
             for function in originals:
                 function.__code__ = self.plan.swapped[function]
             result = trace.run(call)
         finally:
+            under_way.remove(entry)
             for function, code in originals.items():
                 function.__code__ = code
         if self.in_memory and not any(
@@ -88,9 +91,11 @@ class Attempt:
         return result
 
 
-def run(f: Callable[..., Any], examples: Sequence[Any], can_roll: bool) -> tuple[Attempt, Any]:
+def run(f: Callable[..., Any], examples: Sequence[Any], plan: Plan) -> tuple[Attempt, Any]:
     """The attempt that succeeded, and its result."""
-    plan, first_error = Plan(can_roll), None
+    first_error = None
+    if plan.is_program and "backward" in getattr(getattr(f, "__code__", None), "co_names", ()):
+        plan.most_unrolled = MOST_UNROLLED  # as it would turn out to be, after an attempt or more
     while True:
         attempt, plan.open_sites = Attempt(examples, plan), []
         try:
@@ -98,8 +103,7 @@ def run(f: Callable[..., Any], examples: Sequence[Any], can_roll: bool) -> tuple
         except (Restart, Exception) as error:
             attempt.trace.flow.heap.restore(attempt.outer)
             if isinstance(error, Exception):
-                is_too_large = "nodes" in str(error)[:80] and isinstance(error, TraceError)
-                if first_error and is_too_large:
+                if first_error and isinstance(error, TooLarge):
                     raise first_error from None  # why the loop could not be rolled up
                 if plan.open_sites and isinstance(error, TraceError) and not attempt.in_memory:
                     first_error = first_error or error
@@ -111,18 +115,15 @@ def run(f: Callable[..., Any], examples: Sequence[Any], can_roll: bool) -> tuple
 def _plan_less(attempt: Attempt, error: Exception) -> bool:
     """Give up one thing that was tried for speed alone. False if there is none left."""
     plan = attempt.plan
-    if rolled := plan.open_sites[-1:] or list(plan.long.keys() - plan.unrolled):
-        if attempt.in_memory and not isinstance(error, TraceError):
-            plan.whole_arguments.update(attempt.in_memory)
-            return True
-        plan.unrolled.update(rolled)
-        return not isinstance(error, TraceError) or all(
-            plan.long[s][1] < MOST_NODES for s in rolled
-        )
-    if attempt.in_memory:
+    rolled = plan.open_sites[-1:] or list(plan.long.keys() - plan.unrolled)
+    is_refusal = isinstance(error, TraceError)
+    if attempt.in_memory and not (rolled and is_refusal):
         plan.whole_arguments.update(attempt.in_memory)
         return True
-    if plan.rewrites and not (attempt.trace.flow.has_split or isinstance(error, TraceError)):
+    if rolled:
+        plan.unrolled.update(rolled)
+        return not is_refusal or all(plan.long.get(s, (0, 0))[1] < MOST_NODES for s in rolled)
+    if plan.rewrites and not (attempt.trace.flow.has_split or is_refusal):
         plan.rewrites = False  # the code as it stands may do better, or fail more plainly
         return True
     return False

@@ -15,12 +15,14 @@ from ..core.op import TABLE, Op, Trait
 from ..derivatives import trees
 from ..engine import Value
 from . import attempts
+from .effects import HELD, Store
 from .errors import refuse
 from .flat import Graph
+from .flow.plan import Plan
 from .guards import Trace
 from .steps import SOURCE, Step, constants_of, nodes_of
 
-_OF_LOOPS = (SOURCE, switches.direction_of, switches.is_moved, switches.component)
+_OF_TRACES = (SOURCE, switches.direction_of, switches.is_moved, switches.component, switches.item)
 
 
 class Traced(NamedTuple):
@@ -30,6 +32,18 @@ class Traced(NamedTuple):
     form: trees.Form  # of the arguments
     result_form: trees.Form
     places: list[int]  # of the graph's first inputs among the arguments' numbers
+    reads: Sequence[Store] = ()  # the inputs after those of `outside`
+    writes: Sequence[Store] = ()  # the outputs after those of the result
+    can_roll: bool = False
+
+    @property
+    def kept(self) -> list[Store]:
+        """Where the inputs after the arguments come from."""
+        return [Store("data", self.outside, len(self.outside)), *self.reads]
+
+    @property
+    def kept_size(self) -> int:
+        return sum(store.size for store in self.kept)
 
     def with_alarm(self) -> Graph:
         """If the steps are all checks: the graph, and one more output that is nan if one fails."""
@@ -59,24 +73,30 @@ def trace(
     weights: Sequence[Value] = (),
     differentiable: bool = False,
     can_roll: bool = False,
+    is_program: bool = False,
 ) -> Traced:
     """The graph of `f(*examples)`, which holds for any other numbers in the same forms.
 
     `weights` come first among the outside Values, used or not. Some ops are rewritten in ways that
     keep their value but not their slope, unless the graph is to stay `differentiable`. Unless it
-    `can_roll` loops up, its only steps are checks.
+    `can_roll` loops up, its only steps are checks. Unless it `is_program`, it only computes.
     """
-    attempt, result = attempts.run(f, examples, can_roll)
+    attempt, result = attempts.run(
+        f, examples, Plan(can_roll, is_program, math.inf if differentiable else 0)
+    )
     state = attempt.trace
     results, result_form = trees.flatten(result, "The result of the function")
     copier = _Copier(differentiable)
     steps = copier.copy(state, weights, results)
-    traced = Traced(copier.graph, copier.outside, steps, attempt.form, result_form, attempt.places)
-    escapes = attempts.escaped(attempt.outer, state)
+    forms, stores = (attempt.form, result_form), (copier.reads, copier.writes)
+    traced = Traced(copier.graph, copier.outside, steps, *forms, attempt.places, *stores, can_roll)
+    escapes = attempts.escaped(attempt.outer, state) + state.effects.made_and_set()
     state.dissolve()
     del attempt, state, result, results
+    references = [(weakref.ref(v), v._number) for v in traced.outside]
+    traced.outside.clear()
     attempts.refuse_escapes(escapes)
-    _make_constants_of_the_unheld(traced.graph, traced.outside)
+    _make_constants_of_the_unheld(traced, references)
     return traced._replace(graph=traced.graph.copy())
 
 
@@ -106,29 +126,52 @@ class _Copier:
     def __init__(self, differentiable: bool) -> None:
         self.graph, self.differentiable = Graph(), differentiable
         self.outside: list[Value] = []
+        self.reads: list[Store] = []
+        self.writes: list[Store] = []
         self.graph.add("unused")
         self.formula = functools.cache(lambda op, n: trace_rule(lambda *xs: [op.forward(*xs)], n))
 
     def copy(self, state: Trace, weights: Sequence[Value], results: Sequence[Any]) -> list[Step]:
         flat, make, steps = self.graph, self.graph.node, state.recorder.blocks[0]
-        roots = [*[v for v in results if isinstance(v, Value)], *nodes_of(steps)]
-        nodes, older = values.made_since(state.ready, roots)
+        effects = state.effects
+        self.writes, written = effects.stores_to_write()
+        roots = [*results, *written, *[write.number for write in effects.writes], *nodes_of(steps)]
+        nodes, older = values.made_since(state.ready, [v for v in roots if isinstance(v, Value)])
+        if effects.writes:
+            effects.refuse_what_a_write_outdates(nodes, results)
         leaves = [v for v in nodes if v._operation is None]
         given = values.distinct(
             [*state.inputs, *weights, *sorted(older, key=values.birth), *leaves]
         )
         self.outside = given[len(state.inputs) :]
         by_id = {id(v): flat.input() for v in given}
-        place: dict[float, int] = {}
+        self.reads, held = effects.stores_to_read(nodes)
+        place = {v._born: flat.input() for v in held}
 
         def at(v: Value) -> int:  # node 0 is unused, so no place is false
             return place.get(v._born) or by_id.get(id(v)) or flat.number(v._number)
 
+        def at_any(x: Any) -> int:
+            return at(x) if isinstance(x, Value) else flat.number(x)
+
+        waiting, at_first = effects.writes[::-1], dict[float, int]()
+
+        def catch_up(time: float) -> float:
+            """From its write on, a Value stands for the new number. Says when the next one is."""
+            while waiting and waiting[-1].time < time:
+                _, target, number = waiting.pop()
+                at_first.setdefault(target._born, place.get(target._born, 0))
+                place[target._born] = at_any(number)
+            return waiting[-1].time if waiting else math.inf
+
         special = {ops.identity, switches.detached}
         special |= {corners.power, corners.fixed_power} if self.differentiable else set()
         plain = {op for op in TABLE.values() if Trait.COMPOSITE not in op.traits} - special
+        next_write = catch_up(-math.inf)
         for v in nodes:
-            if (op := v._operation) is None:
+            if v._born > next_write:
+                next_write = catch_up(v._born)
+            if (op := v._operation) is None or op is HELD:
                 continue
             if op.is_pair:
                 place[v._born] = make(op.name, at(v._left), at(v._right))
@@ -136,7 +179,9 @@ class _Copier:
                 place[v._born] = make(op.name, *map(at, v._inputs))
             else:
                 place[v._born] = self._apply(op, *map(at, v._inputs))
-        flat.outputs = [at(v) if isinstance(v, Value) else flat.number(v) for v in results]
+        catch_up(math.inf)
+        flat.outputs = list(map(at_any, [*results, *written]))
+        place.update(at_first)  # no loop comes after a write
         return [step.mapped(at) for step in steps]
 
     def _apply(self, op: Op, *args: int) -> int:
@@ -145,7 +190,9 @@ class _Copier:
             return args[0]
         if op.closure is not None:
             op.forward()  # raises, naming the node
-        if op in _OF_LOOPS:
+        if op.is_block:
+            flat.custom[op.name] = op
+        if op in _OF_TRACES or op.is_block:
             return flat.add(op.name, args)
         if self.differentiable:
             if op is corners.fixed_power and flat.numbers.get(args[1]) == 2:
@@ -156,16 +203,14 @@ class _Copier:
         return flat.node(op.name, *args)
 
 
-def _make_constants_of_the_unheld(graph: Graph, outside: list[Value]) -> None:
+def _make_constants_of_the_unheld(traced: Traced, outside: list[tuple[Any, float]]) -> None:
     """Nobody can change a `Value(0)` that the function made and dropped."""
-    first = len(graph.inputs) - len(outside)
-    candidates = [
-        (n, v._number, weakref.ref(v)) for n, v in zip(graph.inputs[first:], outside, strict=True)
-    ]
-    del graph.inputs[first:], outside[:]
-    for node, number, reference in candidates:
+    graph, first = traced.graph, len(traced.places)
+    rest, graph.inputs = graph.inputs[first:], graph.inputs[:first]
+    for node, (reference, number) in zip(rest, outside, strict=False):
         if (v := reference()) is None:
             graph.ops[node], graph.numbers[node] = "number", number
         else:
             graph.inputs.append(node)
-            outside.append(v)
+            traced.outside.append(v)
+    graph.inputs += rest[len(outside) :]

@@ -13,6 +13,9 @@ from ..core.source import SourceLine, user_line
 MOST_NODES = 2_000_000
 """Eight inputs of a long sum count as a node too. More would take minutes and gigabytes."""
 
+MOST_UNROLLED = MOST_NODES / 4
+"""A loop over a network or a matrix is unrolled up to this size, so that its products are found."""
+
 _PLACEHOLDER = re.compile(r"<not known until the program runs: #(\d+)>")
 
 
@@ -24,17 +27,21 @@ class TraceError(TypeError):
         return cls(f"Cannot compile: {what}." + (f"\n  {line}\n" if line else " ") + fix)
 
 
+class TooLarge(TraceError):
+    """Another way of tracing the function may do."""
+
+
 def refuse(what: str, fix: str, line: SourceLine | None = None) -> NoReturn:
     raise TraceError.at(line or user_line(), what, fix)
 
 
 def check_size(nodes: float, line: SourceLine | None = None) -> None:
     if nodes > MOST_NODES:
-        refuse(
+        raise TooLarge.at(
+            line or user_line(),
             f"the graph has more than {MOST_NODES:,} nodes",
             "Compile one case or one stretch of the loop, and repeat that. For fit and predict, "
             "pass compiled=False.",
-            line,
         )
 
 

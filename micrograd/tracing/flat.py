@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from ..core import switches
 from ..core.op import TABLE, Op, Trait, names_with
 
 Nodes = tuple[int, ...]
@@ -24,7 +25,7 @@ class Graph:
         self.inputs: list[int] = []
         self.outputs: list[int] = []
         self.order: list[int] = []  # every node but inputs and numbers, each after its own inputs
-        self.custom: dict[str, Op] = {}  # users' ops, in a graph that stays differentiable
+        self.custom: dict[str, Op] = {}  # blocks, and users' ops if it stays differentiable
         self._known: dict[object, int] = {}  # numbers
         self._nodes: dict[str, dict[Nodes, int]] = defaultdict(dict)  # by op and inputs
 
@@ -42,7 +43,8 @@ class Graph:
         return name
 
     def op(self, node: int) -> Op:
-        return self.custom.get(self.ops[node]) or TABLE[self.ops[node]]
+        name = self.ops[node]
+        return switches.item if name == "item" else self.custom.get(name) or TABLE[name]
 
     def add(self, op: str, args: Nodes = ()) -> int:
         """A new node, exactly as given."""
@@ -147,7 +149,9 @@ class Graph:
     def evaluate(
         self,
         inputs: Iterable[Any],
-        apply: Callable[..., Any] = lambda op, *inputs: op(*inputs),
+        apply: Callable[..., Any] = lambda op, *xs: (
+            op.forward(*xs) if op.is_block or op is switches.item else op(*xs)
+        ),
         number: Callable[[float], Any] = float,
     ) -> list[Any]:
         """Replay the graph on numbers, on Values, or on whatever `apply` and `number` make."""

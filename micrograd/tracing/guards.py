@@ -17,20 +17,22 @@ from ..core.node import apply
 from ..core.op import Op
 from ..core.reals import KEEP_VALUES
 from ..core.scope import Scope, active, traces
+from ..derivatives.recording import order_wanted
 from ..engine import Value
 from . import purity
 from .conditions import Condition, negated
-from .errors import check_size, refuse
+from .effects import HELD, Effects, Nothing
+from .errors import MOST_UNROLLED, check_size, refuse
 from .flow import hooks
 from .flow.plan import Plan
 from .flow.unknowns import settled
 from .slopes import Region
-from .steps import SOURCE, has_memory
+from .steps import SOURCE, Step, has_memory
 
 _MOST_WHOLE = 2**52
-_USE_GRAD = "Differentiate with micrograd.grad or value_and_grad, and compile that."
+_UNKNOWN = (SOURCE, HELD, switches.direction_of)
 _REFUSALS = {
-    "read number": (
+    "number": (
         "this makes a plain number of a Value, which would freeze its present number",
         f"{KEEP_VALUES} A size must be a plain number: pass it through a closure.",
     ),
@@ -38,14 +40,11 @@ _REFUSALS = {
         "the length of this array depends on the inputs",
         "Keep every item: write np.where(mask, a, b), or give a sum or a mean where=mask.",
     ),
-    "read grad": ("this reads .grad, or calls backward()", _USE_GRAD),
-    "write grad": ("this sets .grad, or calls backward()", _USE_GRAD),
-    "write data": ("this sets .data", "Make a new Value instead, and return what you need."),
-    "read hash": (
+    "hash": (
         "this looks a number up in a set or a dict, which would freeze the answer",
         "Compare it instead, as in x in (1, 2), or index a list with it.",
     ),
-    "read truth": (
+    "truth": (
         "code that cannot be rewritten branches here on a number that can change",
         "That is a library's code, a function whose source is missing or has changed, or one "
         "that has yield, global, eval, locals(), or a jump inside with or finally. Move the branch "
@@ -66,7 +65,7 @@ class Trace(Scope):
         self.ready, self.size, self._in_a_call = ready, 0, False
 
         def is_unknown(v: Value) -> bool:
-            return v._operation is SOURCE or v._operation is switches.direction_of
+            return v._operation in _UNKNOWN or v._born in changed
 
         self._changing = graph.Descendants(
             ready, lambda v: clock.ALWAYS < v._born < ready or is_unknown(v)
@@ -76,6 +75,8 @@ class Trace(Scope):
         )
         self.calls = hooks.start(self._changing.__contains__, plan, began)
         self.flow, self.recorder = self.calls.flow, self.calls.flow.recorder
+        self.plan, self.effects = plan, Effects(self.calls.loops, self.inputs, ready)
+        changed = self.effects.data
 
     def run(self, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -86,7 +87,8 @@ class Trace(Scope):
 
     def dissolve(self) -> None:
         """Let go of every node now, though these objects refer to each other in circles."""
-        for part in (self.recorder, self.flow.heap, self.flow, self.calls.indexer, self):
+        parts = self.recorder, self.flow.heap, self.flow, self.calls.indexer, self.effects.updates
+        for part in (*parts, self.effects, self):
             vars(part).clear()
 
     def prepared(self, f: Any) -> Any:
@@ -103,7 +105,11 @@ class Trace(Scope):
         def afresh(*args: Any) -> tuple[Any, Any]:
             self.size, steps[start:] = size, []
             self.calls.indexer.start_again()
-            return settled(self.prepared(f)(*args, **kwargs)), steps[start:]
+            self.effects.start_again()
+            result = settled(self.prepared(f)(*args, **kwargs))
+            involved = self.effects.involved()  # two runs must agree on these too
+            result = Nothing() if result is None and involved else result
+            return result, steps[start:] + [Step("effects", None, involved)] * bool(involved)
 
         try:
             self._in_a_call = True
@@ -134,6 +140,19 @@ class Trace(Scope):
         elif is_bad:
             raise self.calls.hooks.raising(error)
 
+    def block(self, f: Any, rule: Any, arrays: Any, keep: Any = None, problem: str = "") -> Any:
+        plan = self.plan
+        if plan.is_program and not plan.needed:
+            self.unroll(MOST_UNROLLED)
+        if not plan.is_program or plan.rolls or plan.most_unrolled == inf:
+            return None
+        from . import blocks
+
+        return blocks.call(f, rule, arrays, keep, problem)
+
+    def unroll(self, most: float) -> None:
+        self.plan.unroll(most)
+
     def hash(self, node: Value) -> int:
         if graph.birth(node) > self.began and self.varies(node):
             self.read(node, "hash")
@@ -145,10 +164,28 @@ class Trace(Scope):
     def read(self, node: Value, what: str) -> Any:
         if what in ("truth", "number") and active.get() is self:
             self.calls.rewrite_the_running_function()
-        return node.detach() if what == "data" else refuse(*_REFUSALS[f"read {what}"])
+        if what in _REFUSALS:
+            refuse(*_REFUSALS[what])
+        return (self.effects if what == "data" else self.acting("reads .grad")).get(node, what)
 
     def write(self, node: Value, what: str, number: Any) -> None:
-        refuse(*_REFUSALS[f"write {what}"])
+        effects = self.acting(f"sets .{what}")
+        if what == "data" and order_wanted() > 1:
+            refuse("this sets .data inside grad", "Do that after grad has returned.")
+        effects.set(node, what, number)
+
+    def backward(self, root: Value) -> None:
+        self.acting("calls backward()").backward(root)
+
+    def acting(self, what: str) -> Effects:
+        if not self.plan.is_program or active.get() is not self:
+            refuse(
+                f"this {what}, in a thread of its own, a model, a loss or a rule",
+                "Only a function that is given to micrograd.compile may. Use micrograd.grad, or "
+                "for fit and predict pass compiled=False.",
+            )
+        self.unroll(MOST_UNROLLED)  # as only then are weights gathered into matrices
+        return self.effects
 
     def placeholder(self, node: Value, spec: str) -> str:
         return self.flow.placeholder(node, spec)
@@ -173,7 +210,7 @@ class Trace(Scope):
         if max(map(abs, bounds)) >= _MOST_WHOLE:
             behind = [a, *graph.inputs(a)] if isinstance(a, Value) else []
             is_product = any(graph.operation(v) is ops.multiply for v in behind)
-            if self.calls.loops.plan.open_sites and is_product:
+            if self.plan.open_sites and is_product:
                 refuse("a whole number may pass 2**52", "Keep it smaller.")  # so it is unrolled
             problem = OverflowError("a whole number has passed 2**52, too large to divide exactly")
             self.flow.check(negated(abs(a) < _MOST_WHOLE), problem)

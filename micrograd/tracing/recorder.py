@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from math import inf
 from typing import Any
@@ -27,11 +27,18 @@ class Recorder:
         self.blocks: list[list[Step]] = [[]]
         self.opened: list[float] = [-inf]  # when each block was
         self.depths: dict[Any, int] = {}  # of nodes by birth, and of fixed arrays
+        self.loads: dict[float, Step] = {}  # from fixed arrays, by the birth of the result
+        self.contents: dict[Array, Sequence[Any]] = {}  # of those that hold Values
+        self.changed: Container[float] = ()  # the Values whose `data` has been set
         self._homes: dict[Array, tuple[int, list[Step]]] = {}
         self._bounds: dict[float, Bounds | None] = {}
 
     def add(self, step: Step, depth: int = -1) -> Step:
         step.operands = [x if isinstance(x, Value) else constant(x) for x in step.operands]
+        if self.changed:  # only a node knows its time, and so which number of theirs it takes
+            step.operands = [
+                ops.identity(x) if x._born in self.changed else x for x in step.operands
+            ]
         self.blocks[depth].append(step)
         return step
 
@@ -57,7 +64,9 @@ class Recorder:
         depth = max(self.depths.get(array, 0), self._depth(index)) if array.is_fixed else -1
         depth = min(depth, len(self.blocks) - 1)
         node = self.source(like, depth)
-        self.add(Step("load", array, [index], [node]), depth)
+        step = self.add(Step("load", array, [index], [node]), depth)
+        if array in self.contents:
+            self.loads[node._born] = step
         return node
 
     def store(self, array: Array, number: Any, index: Any = 0.0, mask: Any = True) -> None:
@@ -87,7 +96,7 @@ class Recorder:
             return Array(len(items), is_fixed=True, numbers=items)
         array = Array(len(items), is_fixed=True)
         self.depths[array] = depth = sum(youngest > began for began in self.opened[1:])
-        self._homes[array] = depth, self.blocks[depth]
+        self._homes[array], self.contents[array] = (depth, self.blocks[depth]), items
         self.add(Step("fill", array, items), depth)
         return array
 

@@ -177,7 +177,7 @@ def test_a_value_made_in_the_function_is_a_constant_unless_it_is_kept():
     program = compile(f, 1.0)
     kept[0].data = 3.0
     assert program(2.0) == 7.0
-    assert program._code.outside == kept[:1]
+    assert program._code.traced.outside == kept[:1]
 
 
 def test_other_threads_stay_eager_during_a_trace():

@@ -121,7 +121,7 @@ def test_expressions_share_nodes_and_shrink():
     enough = settings(max_examples=1000)
     shared = find(strategies.expressions(), shares_an_inner_node, settings=enough)
     assert len(str(shared).splitlines()) == 4
-    simplest = find(strategies.expressions(), lambda f: "erf" in str(f), settings=enough)
+    simplest = find(strategies.expressions(), lambda f: "erf(" in str(f), settings=enough)
     assert str(simplest) == "def f(x0):\n    v0 = erf(x0)\n    return v0"
 
 

@@ -33,6 +33,11 @@ _DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = (_TYPE + i for i in (1, 2, 3, 6, 7))
 _CONTIGUOUS_AND_ALIGNED = 0x101
 
 
+def has_one_lock() -> bool:
+    """False for a free-threaded Python."""
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
 def suits(*forms: trees.Form) -> bool:
     """Whether arguments and results of these forms can take the quick way."""
 
@@ -42,8 +47,7 @@ def suits(*forms: trees.Form) -> bool:
         return form[0] in _API and all(map(is_plain, form[1]))
 
     # Calls share one memory, which is safe only because each holds the interpreter's lock.
-    locked = getattr(sys, "_is_gil_enabled", lambda: True)()
-    return locked and all(map(is_plain, forms)) and sum(map(trees.size, forms)) <= 100
+    return has_one_lock() and all(map(is_plain, forms)) and sum(map(trees.size, forms)) <= 100
 
 
 class Entry:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,22 @@ from ...tracing.flat import halves
 from ..codegen import kernels, maths
 from ..codegen.ir import VECTOR
 from ..codegen.tape import Tape
-from .memory import Memory, by_vector, padded
+from .memory import Addresses, Memory, by_vector, padded
 from .products import Products
-from .schedule import SUMS, Map, Product, Reductions, Run, Schedule
+from .schedule import SUMS, Map, Product, Run, Schedule
 
 # LLVM takes about 0.1 ms an instruction. Past this many, new code is run op by op from the tape.
 CODE_BUDGET = 4000
+
+
+class BlockCall(NamedTuple):
+    """At `place` on the tape, Python runs a block. The results that it `picks` go to `start`."""
+
+    place: int
+    op: Any
+    inputs: Addresses
+    picks: Addresses
+    start: int
 
 
 class Layout(Memory):
@@ -31,6 +41,7 @@ class Layout(Memory):
     ) -> None:
         super().__init__(graph := schedule.graph, schedule.varies, lanes)
         self.registers, self.tape = registers, Tape()
+        self.blocks: list[BlockCall] = []
         self._budget = CODE_BUDGET
         self._costs: dict[kernels.Kernel, int] = {}
         self._stored = self._needed_elsewhere(schedule)
@@ -53,10 +64,20 @@ class Layout(Memory):
                 self._run(step.nodes)
             elif isinstance(step, Map):
                 self._map(step.rows)
-            elif isinstance(step, Reductions):
-                self._reductions(step.nodes)
-            else:
+            elif isinstance(step, Product):
                 products.add(step)
+            elif graph.ops[step.nodes[0]] in graph.custom:
+                self.blocks += map(self._block, step.nodes)
+            elif graph.ops[step.nodes[0]] != "item":  # its block has put it in place
+                self._reductions(step.nodes)
+
+    def _block(self, node: int) -> BlockCall:
+        ops, args, numbers = self.graph.ops, self.graph.args, self.graph.numbers
+        items = [n for n in self.graph.order if ops[n] == "item" and args[n][0] == node]
+        items.sort(key=lambda n: numbers[args[n][1]])
+        picks = np.array([numbers[args[n][1]] for n in items], dtype=np.int64)
+        inputs, start = self.addresses(args[node]), self.place(items)
+        return BlockCall(len(self.tape.ints), self.graph.op(node), inputs, picks, start)
 
     def _needed_elsewhere(self, schedule: Schedule) -> set[int]:
         """The nodes that must go to memory. The others live and die in registers."""

@@ -41,7 +41,7 @@ class Places(Shapes):
                 self.starts[part] + int(position - firsts[part]) * step, by_row[part], False
             )
 
-        outside = range(firsts[-1] - len(traced.outside), firsts[-1])
+        outside = range(firsts[-1] - traced.kept_size, firsts[-1])
         self.at: dict[int | Array, Place] = {
             a: input_place(a.start) for a in arrays if a.start is not None
         }

@@ -38,7 +38,7 @@ class Map:
 
 @dataclass
 class Reductions:
-    """Long sums, maxima or look-ups of one kind, that share nothing."""
+    """Long sums, maxima, look-ups or blocks of one kind, that share nothing."""
 
     nodes: list[int]
 
@@ -83,6 +83,8 @@ class Schedule:
         graph, ops, args = self.graph, self.graph.ops, self.graph.args
         reductions = [n for n in graph.order if ops[n] in REDUCTIONS]
         self.looped = {n for n in reductions if ops[n] in ("across", "result") or not spell_out}
+        if graph.custom:
+            self.looped.update(n for n in graph.order if ops[n] == "item" or ops[n] in graph.custom)
         if not reductions or self.wide > WIDE:
             return
         at, by_depth = depth.__getitem__, defaultdict(list)

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ...core.source import user_line
+from ...derivatives import trees
 from ...tracing.capture import Traced
-from ...tracing.errors import refuse
+from ...tracing.errors import TooLarge
 from ..arguments import Array
 from ..codegen import interrupts
 from ..codegen.interrupts import CAPACITY, DONE, FAILED, FIRST_LOOK, LEFT, ROW, STACK_FULL, STOP
@@ -47,7 +49,8 @@ class Looping:
     ) -> None:
         self.places = places = Places(traced, exact, lanes, widths, by_row)
         if not exact and len(places.graph.order) > MOST_CODE:
-            refuse(
+            raise TooLarge.at(
+                user_line(),
                 f"beside its loops, the function has more than {MOST_CODE:,} ops",
                 "Write its repeated parts as for loops over lists of numbers, or give every loop a "
                 "fixed number of turns.",
@@ -104,15 +107,14 @@ def _lanes() -> int:
 class LoopingCall(Looping):
     has_entry = False
 
-    def __init__(self, traced: Traced, exact: bool, widths: Sequence[int]) -> None:
-        super().__init__(traced, exact, 1, widths, [False] * len(widths))
+    def __init__(self, traced: Traced, exact: bool) -> None:
+        super().__init__(traced, exact, 1, [trees.size(traced.form) + traced.kept_size], [False])
         f = self.module.function("run", "i64", "i32*", "double*", "double*", "i64*", public=True)
         tables, memory, stacks, controls = f.arguments
         status = f.call("body", "i64", memory, tables, stacks, controls)
         interrupts.take_back(f, controls)
         f.give(status)
         self._build(0)
-        self.widths = widths
         first = self.places.at[self.places.results].address
         self.results = slice(first, first + self.places.results.size)
 
@@ -122,30 +124,13 @@ class LoopingCall(Looping):
         return len(self.places.graph.order) * self.places.directions > 5000
 
     def __call__(self, parts: Sequence[Any], row: int | None = None) -> Array:
-        space = self._workspace()
-        for start, part in zip(self.places.starts, parts, strict=False):
-            space.memory[start : start + len(part)] = part
+        space, start = self._workspace(), self.places.starts[0]
+        for part in parts:
+            space.memory[start : (start := start + len(part))] = part
         self._finish(space, row=row)
         results = space.memory[self.results].copy()
         self.spare.append(space)
         return results
-
-
-class RowByRow:
-    """`map`, as one call after another."""
-
-    def __init__(self, single: LoopingCall, by_row: Sequence[bool], outputs: Sequence[int]) -> None:
-        self.single, self.by_row, self.outputs = single, by_row, outputs
-        self.gates_dropped = single.gates_dropped
-
-    def __call__(self, arrays: Sequence[Array], shared: Sequence[Any]) -> tuple[list[Array], bool]:
-        results = np.empty((len(arrays[0]), sum(self.outputs)))
-        cuts = np.cumsum(self.single.widths)[:-1]
-        for row in range(len(results)):
-            own, same = (array[row] for array in arrays), iter(shared)
-            numbers = np.concatenate([next(own if is_row else same) for is_row in self.by_row])
-            results[row] = self.single(np.split(numbers, cuts), row)
-        return np.split(results, np.cumsum(self.outputs)[:-1], 1), bool(np.isnan(results).any())
 
 
 class LoopingMap(Looping):

@@ -156,3 +156,22 @@ def _pool() -> ThreadPoolExecutor:
     if getpid() not in _pools:
         _pools[getpid()] = ThreadPoolExecutor(crew.MOST_THREADS, thread_name_prefix="micrograd")
     return _pools[getpid()]
+
+
+class RowByRow:
+    """`map`, as one `call(parts, row)` after another. That sees to its own gates and errors."""
+
+    gates_dropped = False
+
+    def __init__(
+        self, call: Callable[..., Array], by_row: Sequence[bool], outputs: Sequence[int]
+    ) -> None:
+        self.call, self.by_row, self.outputs = call, by_row, outputs
+
+    def __call__(self, arrays: Sequence[Array], shared: Sequence[Any]) -> tuple[list[Array], bool]:
+        results = np.empty((len(arrays[0]), sum(self.outputs)))
+        for row in range(len(results)):
+            own, same = (array[row] for array in arrays), iter(shared)
+            numbers = np.concatenate([next(own if is_row else same) for is_row in self.by_row])
+            results[row] = self.call([numbers], row)[: results.shape[1]]
+        return np.split(results, np.cumsum(self.outputs)[:-1], 1), False

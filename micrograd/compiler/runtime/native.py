@@ -93,6 +93,11 @@ def _signature(count: int, holds_the_lock: bool) -> Any:
     return kind(ctypes.c_int64, *[ctypes.c_int64] * count)
 
 
+def address_of(array: Any) -> int:
+    """Of an array that can be written to. `array.ctypes.data` takes three times as long."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))
+
+
 def build(module: Module) -> Native:
     return _build(str(module), target())
 

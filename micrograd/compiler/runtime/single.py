@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ...derivatives import trees
 from ...tracing.flat import Graph
 from ..arguments import Array
@@ -32,31 +30,36 @@ class Single:
     ) -> None:
         graph, self.gates_dropped = simplify(source, exact)
         self.layout = layout = Layout(Schedule(graph, ()), 1, native.target().registers)
-        self.count, self.outputs = len(graph.inputs), layout.addresses(graph.outputs)
+        self.outputs = layout.addresses(graph.outputs)
         self.ints = layout.tape.array()
         self.memories: list[tuple[Array, int]] = []  # one for each call under way
 
         module, end = Module(), len(layout.tape.ints)
         layout.tape.shared = False
         layout.tape.emit(module)
-        f = module.function("run", "void", "double*", "i32*", public=True)
-        f.call("play", "void", *f.arguments, 0, end, f.arguments[1])
-        self.has_entry = bool(forms and entry.suits(*forms) and layout.tape.work < _QUICK)
+        f = module.function("run", "void", "double*", "i32*", "i64", "i64", public=True)
+        f.call("play", "void", *f.arguments, f.arguments[1])
+        is_quick = layout.tape.work < _QUICK and not layout.blocks
+        self.has_entry, self.end = bool(forms and entry.suits(*forms) and is_quick), end
         if forms and self.has_entry:
             addresses = layout.addresses(graph.inputs).tolist(), self.outputs.tolist()
             entry.Entry(module).emit(forms, addresses, end, self.gates_dropped or checked)
         self.native = native.build(module)
-        self.run, self.tape_address = self.native.function("run", 2), self.ints.ctypes.data
+        self.run, self.tape_address = self.native.function("run", 4), self.ints.ctypes.data
 
-    def __call__(self, parts: Sequence[Any]) -> Array:
-        inputs = parts[0] if len(parts) == 1 else np.concatenate([[], *parts], dtype=float)
+    def __call__(self, parts: Sequence[Any], row: int | None = None) -> Array:
         try:
             memory, address = self.memories.pop()
         except IndexError:
             memory = self.layout.allocate()[0]
             address = memory.ctypes.data
-        memory[: self.count] = inputs  # with no lanes and no weights, the inputs come first
-        self.run(address, self.tape_address)
-        results = memory[self.outputs]
+        start = place = 0
+        for part in parts:  # with no lanes and no weights, the inputs come first
+            memory[start : (start := start + len(part))] = part
+        for block in self.layout.blocks:
+            self.run(address, self.tape_address, place, place := block.place)
+            block.op.write(memory, block.inputs, block.picks, block.start)
+        self.run(address, self.tape_address, place, self.end)
+        results = memory.take(self.outputs)
         self.memories.append((memory, address))
         return results

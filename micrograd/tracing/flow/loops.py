@@ -14,7 +14,8 @@ from typing import Any
 
 from ...core.clock import now
 from ...engine import Value
-from ..errors import MOST_NODES, check_size, refuse
+from ..errors import MOST_UNROLLED, check_size, refuse
+from ..steps import Step
 from .indexing import Indexer, Turns
 from .paths import Flow, Target, nothing
 from .plan import Plan, Restart, Site
@@ -27,6 +28,10 @@ class Loops:
     def __init__(self, flow: Flow, indexer: Indexer, plan: Plan) -> None:
         self.flow, self.indexer, self.plan = flow, indexer, plan
         self.wide_sums = 0  # made so far: they are the sign of a network
+        self.wants_sums = bool(plan.most_unrolled) or not plan.can_roll  # the same for both runs
+        self.writes = self.passes = 0  # to `data` or `grad`, and of `backward`
+        self.updates: set[Site] = set()  # the loops of such writes that have been rolled up
+        self.after_rolling: Callable[[Step], None] = lambda loop: None
 
     def run(
         self,
@@ -49,10 +54,10 @@ class Loops:
             if turns and (is_needed or is_long):
                 if not plan.can_roll:
                     _refuse_to_roll(site)
-                Rolled(self.indexer, plan, site, is_long).run(turns, test, body)
+                Rolled(self.indexer, plan, site, is_long, self.after_rolling).run(turns, test, body)
             else:
                 stream = itertools.repeat(None) if test else self.indexer.each(items)
-                flow.until(Target("done"), lambda: self._unroll(site, count, stream, test, body))
+                flow.until(Target("done"), lambda: self._unroll(site, turns, stream, test, body))
             whole.kind = "else"  # a break in there belongs to the loop around this one
             if otherwise:
                 otherwise()
@@ -62,12 +67,13 @@ class Loops:
     def _unroll(
         self,
         site: Site,
-        count: float | None,
+        turns: Turns | None,
         stream: Iterator[Any],
         test: Callable[[], Any] | None,
         body: Callable[[Any], Any],
     ) -> None:
         flow, mask, began, sums = self.flow, self.flow.mask, now(), self.wide_sums
+        count, writes, passes = turns.count if turns else None, self.writes, self.passes
         for done, item in enumerate(stream, 1):
             if test:
                 flow.branch(test(), nothing, lambda: flow.leave("done"))
@@ -78,7 +84,20 @@ class Loops:
             if count is not None and (done < 4 or flow.mask is not mask or not done % 16):
                 nodes = now() - began - done
                 is_network = self.wide_sums > sums
+                is_update = 0 < 2 * (self.writes - writes) <= nodes and self.passes == passes
+                is_long = 8000 < nodes * (count / done - 1) < math.inf
+                if turns and is_update and is_long and self._roll_the_rest(site, turns, done, body):
+                    return
                 self._reconsider(site, done, count, nodes, flow.mask is not mask, is_network)
+
+    def _roll_the_rest(self, site: Site, turns: Turns, done: int, body: Any) -> bool:
+        """An update comes late in a training step, so starting again would cost much."""
+        if site in self.plan.unrolled or site.has_jumps or not self.plan.can_roll:
+            return False
+        self.updates.add(site)
+        rest = Turns(turns.count - done, lambda turn: turns.item(turn + done))
+        Rolled(self.indexer, self.plan, site, True, self.after_rolling).run(rest, None, body)
+        return True
 
     def _reconsider(
         self, site: Site, done: int, count: float, nodes: float, may_end: bool, is_network: bool
@@ -96,7 +115,7 @@ class Loops:
         is_long = (done if is_while else count) >= MANY_TURNS or (may_end and count > 16)
         is_long = nodes >= done and count > 4 and (is_long or total > most)
         if is_long and plan.can_roll and site not in plan.unrolled:
-            if not is_network or total > MOST_NODES / 4:
+            if total > max(plan.most_unrolled, is_network * MOST_UNROLLED):
                 plan.long[site] = count, total
                 raise Restart
         elif done >= 16 and not site.has_jumps:

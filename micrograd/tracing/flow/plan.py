@@ -30,6 +30,8 @@ class Plan:
     """What earlier attempts at one trace have found."""
 
     can_roll: bool
+    is_program: bool = False  # of `compile`, and so may have blocks and effects
+    order: float = 0  # how often the finished graph can be differentiated
     rewrites: bool = True
     needed: set[Site] = field(default_factory=set)  # their number of turns depends on the inputs
     long: dict[Site, tuple[float, float]] = field(default_factory=dict)  # turns, and nodes in all
@@ -38,6 +40,17 @@ class Plan:
     open_sites: list[Site] = field(default_factory=list)  # long loops that are being traced
     branching: set[CodeType] = field(default_factory=set)  # code that was run as it stands
     swapped: dict[FunctionType, CodeType] = field(default_factory=dict)  # its rewritten code
+
+    most_unrolled: float = 0  # a loop of up to this many nodes is not rolled up for speed alone
+
+    def unroll(self, most: float) -> None:
+        if most <= self.most_unrolled:
+            return
+        self.most_unrolled = most
+        short = {site for site, (_, nodes) in self.long.items() if nodes <= most}
+        if short - self.unrolled:
+            self.unrolled |= short
+            raise Restart
 
     @property
     def rolls(self) -> bool:

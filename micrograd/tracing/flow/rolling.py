@@ -11,7 +11,7 @@ from ...core import graph, lists
 from ...core.clock import now
 from ...derivatives import trees
 from ..conditions import both, select
-from ..errors import MOST_NODES, refuse
+from ..errors import MOST_UNROLLED, refuse
 from ..steps import Array, Step, nodes_of
 from .carrying import Carried
 from .heap import Snapshot, can_change, is_same
@@ -26,7 +26,15 @@ MOST_PASSES = 30
 class Rolled:
     """One loop, as a step."""
 
-    def __init__(self, indexer: Indexer, plan: Plan, site: Site, is_optional: bool) -> None:
+    def __init__(
+        self,
+        indexer: Indexer,
+        plan: Plan,
+        site: Site,
+        is_optional: bool,
+        then: Callable[[Step], None],
+    ) -> None:
+        self.then = then  # is told of an outermost loop, when that is whole
         self.indexer, self.flow, self.plan = indexer, indexer.flow, plan
         self.site, self.is_optional = site, is_optional
         self.carried = Carried(self.flow)
@@ -73,6 +81,8 @@ class Rolled:
         loop.operands = [turns.count if loop.array else select(mask, turns.count, 0)]
         recorder.add(loop)
         self._finish(loop, turns.count)
+        if not indexer.loops:
+            self.then(loop)
         del self.plan.open_sites[len(self.plan.open_sites) - self.is_optional :]
         self._take_the_exits(is_endless=bool(test) and first_test is True and not self.can_finish)
 
@@ -170,7 +180,7 @@ class Rolled:
         has_sums = any(graph.operation(v) is lists.weighted_sum for v in nodes)
         is_large = len(nodes) > 3000 and not any(step.body for step in loop.body)
         is_layer = weights > 16 or is_large or (has_sums and len(nodes) > 1000)
-        if is_layer and plan.long[self.site][1] < MOST_NODES / 4:
+        if is_layer and self.site in plan.long and plan.long[self.site][1] < MOST_UNROLLED:
             plan.unrolled.add(self.site)
             raise Restart
 

@@ -10,7 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import math as our_math
+from ... import ops
 from ...core import graph, lists, special, switches
+from ...core.clock import now
 from ...core.reals import is_a
 from ...core.source import user_line
 from ...derivatives import trees
@@ -243,7 +245,9 @@ class StandIns:
             return state[0]
 
         if f is sum:
-            return fold((*args, options.get("start", 0))[0], lambda total, x: total + x)
+            began = now()
+            total = fold((*args, options.get("start", 0))[0], lambda total, x: total + x)
+            return _as_one_node(total, began) if self.loops.wants_sums else total
         if f is math.prod or f is our_math.prod:
             return fold(options.get("start", 1), lambda product, x: product * x)
         if f is any or f is all:
@@ -291,3 +295,16 @@ class StandIns:
 
         found = lambda: (best.value if isinstance(best, Unknown) else best)[1]  # noqa: E731
         return flow.branch(self.hooks.is_none(best), empty, found)
+
+
+def _as_one_node(total: Any, began: float) -> Any:
+    """A sum of products as a `dot`, which is far less work for all that reads the graph later."""
+    start, lefts, rights = total, [], []
+    while type(start) is Value and start._operation is ops.add and start._born > began:
+        term = start._right
+        if term._operation is not ops.multiply or term._born < began:
+            return total
+        lefts.append(term._left)
+        rights.append(term._right)
+        start = start._left
+    return lists.weighted_sum(start, *lefts[::-1], *rights[::-1]) if len(lefts) > 2 else total

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ...derivatives import trees
+from ...derivatives import records, trees
 from ...engine import Value
 from ..errors import refuse
 
@@ -64,6 +64,11 @@ def settled(result: Any) -> Any:
     """A function's result, with a number wherever some path would leave None."""
     if isinstance(result, Unknown):
         return settled(result.use())
+    if records.is_record(result):
+        record, items = records.parts(result)
+        return (
+            record(*map(settled, items)) if any(isinstance(x, Unknown) for x in items) else result
+        )
     if type(result) is dict:
         return {key: settled(x) for key, x in result.items()}
     if isinstance(result, (list, tuple)) and not {float, Value}.issuperset(map(type, result)):
