@@ -186,7 +186,7 @@ def test_a_small_solve_works_inside_a_long_loop():
         (lambda x: la.solve(matrix(x, 2), x), ValueError, "do not fit"),
         (lambda x: la.norm(matrix(x, 2), 2), TypeError, "matrix norm 2"),
         (lambda x: la.lstsq(matrix(x, 3), x)[3][0], TypeError, "singular values"),
-        (lambda x: la.lstsq(np.outer(x, [1, x[0] - 0.3]), x)[0][0], LinAlgError, "full rank"),
+        (lambda x: la.lstsq(np.eye(3, 2) * (x[:2] - 0.3), x)[0][0], LinAlgError, "full rank"),
     ],
 )
 def test_what_does_not_work_says_so(f, error, words):

@@ -119,8 +119,13 @@ def _solve(a: Any, b: Any) -> Any:
 
 
 def _solve_rule(grad: Any, out: Any, a: Any, b: Any) -> list[Any]:
-    to_b = np.linalg.solve(a.T, grad)
+    to_b = _solve_or_nan(a.T, grad)
     return [-to_b @ out.T, to_b]
+
+
+def _solve_or_nan(a: Any, b: Any) -> Any:
+    """For rules, which must not raise: they run for the side of a branch that is not taken too."""
+    return _block(np.linalg.solve, _solve_rule, a, b)
 
 
 def inv(a: Any) -> Any:
@@ -152,8 +157,7 @@ def _slogdet(a: Any) -> Any:
 
 
 def _slogdet_rule(grad: Any, out: Any, a: Any) -> list[Any]:
-    # A gradient must not raise, so a singular matrix gives nan.
-    return [grad[1] * _block(np.linalg.solve, _solve_rule, a.T, np.eye(len(a)))]
+    return [grad[1] * _solve_or_nan(a.T, np.eye(len(a)))]
 
 
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:

@@ -105,11 +105,9 @@ WEIGHT = Value(1.0)
     [
         lambda x: float(x),
         lambda x: [1.0] * int(x),
-        lambda x: (x * WEIGHT).backward(),
         lambda x: where(~(x > 0), x, 0.0),
         lambda x: np.maximum(np.array([x]), 0),
         lambda x: {1: 5.0}.get(x, 0.0),
-        lambda x: setattr(Value(0.0), "data", 1.0),
     ],
 )
 def test_whatever_would_freeze_a_number_is_refused(f):

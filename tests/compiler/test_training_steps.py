@@ -360,7 +360,7 @@ def counting(ws, rate, steps=[0]):  # noqa: B006
         (of_an_argument, "micrograd.grad"),
         (through_an_old_graph, "built outside"),
         (counting, "counter"),
-        (with_state_that_it_makes, "two runs differ"),
+        (with_state_that_it_makes, "outlives the call"),
     ],
 )
 def test_what_a_program_cannot_repeat_is_refused_with_the_line(body, words):

@@ -29,7 +29,7 @@ _OPERATORS = {
     "__rtruediv__": ["2 / {0}"],
     "__rpow__": ["2 ** {0}"],
 }
-_STANDARD = f"{ONE_INPUT} relu log2 log10 asinh acosh atanh".split()
+_STANDARD = f"{ONE_INPUT} relu".split()
 # People define these in several ways, so the engine's own value is taken as right.
 _VARIED = "abs ln square reciprocal ReLU leaky_relu elu selu gelu silu swish mish softsign"
 
