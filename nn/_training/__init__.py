@@ -6,6 +6,7 @@ tables.py             check the cases
 job.py                what both paths share: the cases of each step, their draws, and the history
 eager.py              the steps in plain Python
 compiled.py           the same steps as native code
+compiled_predict.py   and predictions
 purity.py             whether one trace of the model stands for every case
 blueprint.py          whether a model is all ours, and if so, exactly how it is built
 traces.py             trace each shape of model and case only once

@@ -27,8 +27,8 @@ def checked(compiled: Any) -> Any:
 
 
 @functools.cache
-def native() -> Any:
-    return compiler.load(f"{__package__}.compiled")
+def native(file: str = "compiled") -> Any:
+    return compiler.load(f"{__package__}.{file}")
 
 
 def excused(compiled: bool | None, blueprint: Blueprint) -> tuple[type[Exception], ...]:

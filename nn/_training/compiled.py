@@ -1,8 +1,7 @@
-"""The compiled path of `fit` and `predict`: trace one case, then let native code run them all."""
+"""The compiled path of `fit`: trace one case, then let native code run them all."""
 
 from __future__ import annotations
 
-import struct
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,23 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from micrograd import Value
 from micrograd.compiler.arguments import Array
 from micrograd.compiler.plan.memory import padded
-from micrograd.compiler.program import Program
 from micrograd.compiler.runtime.batches import Batch, Mixture, Shape
 from micrograd.compiler.runtime.descent import Descent, Epochs, Run
 from micrograd.compiler.runtime.mapping import Mapper
-from micrograd.core import graph, scope
+from micrograd.core import graph
 from micrograd.derivatives import trees
 
 from .._optimizers import Place, checked_rate
 from .blueprint import Blueprint, is_our_optimizer
 from .eager import FEW_ROWS, EagerTrainer
 from .job import ROW_BITS, Job, naming_row
-from .purity import outline, trace_model
-from .tables import Cases, Table, by_shape
-from .traces import TracedCase, kept, key_of_case, size_of, trace_case, trace_rule
+from .tables import Cases, by_shape
+from .traces import TracedCase, kept, key_of_case, numbers_of, size_of, trace_case, trace_rule
 
 _PAUSE = 0.1  # seconds in native code between looks at the progress bar and Ctrl-C
 _MOST_AHEAD = 1 << 18  # rows of shuffled order, or weights that may prove the best, made at once
@@ -128,8 +124,8 @@ class NativeTrainer:
         """Add to the history until it has `until` epochs. Now and then, yield the epochs done."""
         job, optimizer = self.job, self.optimizer
         optimizer._check()
-        self.fixed = [_numbers(g.traced.fixed_values(job)) for gs in self.groups for g in gs]
-        state = np.array([_numbers(self.weights), *optimizer.memory])
+        self.fixed = [numbers_of(g.traced.fixed_values(job)) for gs in self.groups for g in gs]
+        state = np.array([numbers_of(self.weights), *optimizer.memory])
         self.whole = _Whole(state, optimizer.steps, job.place())
         try:
             while left := job.epochs_left(until):
@@ -217,7 +213,7 @@ class NativeTrainer:
             if (chosen := np.isin(rows, batch)).any():
                 case = traced.case.loss_only()
                 mapper = Mapper(case.graph, case.inputs()[1:3], [1], exact=False)
-                shared = [[1.0, 1.0], _numbers(self.weights + traced.fixed_values(self.job))]
+                shared = [[1.0, 1.0], numbers_of(self.weights + traced.fixed_values(self.job))]
                 (found,), _ = mapper([table[chosen] for table in tables], shared)
                 bad += rows[chosen][~np.isfinite(found[:, 0])].tolist()
         return (batch[np.isin(batch, bad)] if bad else batch).tolist()  # type: ignore[no-any-return]
@@ -248,59 +244,3 @@ def _rates(schedule: Any, first: int, count: int) -> Array:
     with suppress(TypeError, ValueError):
         checked += map(checked_rate, rates[1:], range(first + 1, first + count))
     return np.array(checked)
-
-
-def _numbers(values: Sequence[Value]) -> Array:
-    return np.frombuffer(struct.pack(f"{len(values)}d", *map(graph.number, values)))
-
-
-def predict(model: Any, blueprint: Blueprint, inputs: Table) -> Any:
-    """The outputs, in an array if they fit one."""
-    groups = by_shape(inputs)
-    results = [_predict_alike(model, blueprint, inputs, rows) for rows in groups]
-    if len(groups) == 1:
-        return results[0]
-    outputs: list[Any] = [None] * inputs.count
-    for rows, found in zip(groups, results, strict=True):
-        for row, output in zip(rows, found if type(found) is list else found.tolist(), strict=True):
-            outputs[row] = output
-    return outputs
-
-
-def _predict_alike(model: Any, blueprint: Blueprint, inputs: Table, rows: Sequence[int]) -> Any:
-    x, is_ours = inputs.row(rows[0]), blueprint.is_ours
-
-    def output(x: Any, *_: Any) -> Any:
-        return scope.prepared(model)(x)
-
-    def build() -> tuple[Program, Any, list[Value], int]:
-        f, weights = (output, blueprint.values) if is_ours else (model, [])
-        traced = trace_model(model, f, [x], weights=weights)
-        sizes = trees.size(traced.form), len(traced.outside), trees.size(traced.result_form)
-        *forms, result_form = [(trees.ARRAY, (size,)) for size in sizes]
-        flat = traced._replace(form=(tuple, tuple(forms)), result_form=result_form, outside=[])
-        return (
-            Program(flat),
-            traced.result_form,
-            [] if is_ours else traced.outside,
-            size_of(flat.graph),
-        )
-
-    with naming_row(rows[0]):
-        key: tuple[Any, ...]
-        if is_ours:
-            key = "output", blueprint.text, trees.flatten(x, "")[1] if inputs.kinds else inputs.form
-        else:
-            key = "their output", *outline(model, output, [x])
-        program, form, values, _ = kept(key, build, lambda made: made[-1])
-    try:
-        numbers = _numbers(blueprint.values if is_ours else values)
-        found = program.map(inputs.matrix(rows), numbers, shared=1)
-    except Exception as error:
-        if (place := getattr(error, "row", None)) is not None:
-            with naming_row(rows[place]):
-                model(inputs.row(rows[place]))  # raises it as the eager path does
-        raise
-    if form is None or form[0] == trees.ARRAY or form == (list, (None,) * found.shape[1]):
-        return found.reshape(len(found), *trees.shape_of(form) or ())
-    return [trees.unflatten(form, row) for row in found.tolist()]

@@ -107,7 +107,7 @@ def _trainer(job: Job, epochs: int, compiled: bool | None) -> tuple[Any, str]:
     """What will run the job, and advice for the user if that is slow."""
     wanted, advice, is_ours = compiled, "", is_our_optimizer(job.optimizer)
     if compiled is None and not is_ours:
-        advice = "only nn.SGD and nn.Adam can be, which is far faster"
+        advice = "with nn.SGD or nn.Adam for an optimiser, it could be far faster"
     elif compiled is None:
         epochs += job.place().epoch  # a run that is resumed takes the path of the whole run
         wanted, advice = choice.for_fit(job, epochs)

@@ -36,7 +36,7 @@ def outputs(model: Any, X: Any, compiled: bool | None = None) -> Any:
     wanted = choice.for_predict(model, blueprint, inputs) if compiled is None else compiled
     if wanted and all(inputs.sizes) and not scope.active.get():
         with suppress(*choice.excused(compiled, blueprint)):
-            return context.run(choice.native().predict, model, blueprint, inputs)
+            return context.run(choice.native("compiled_predict").predict, model, blueprint, inputs)
     found = []
     for row in range(inputs.count):
         with naming_row(row):
