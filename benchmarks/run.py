@@ -22,12 +22,14 @@ HERE = Path(__file__).resolve().parent
 HOME = HERE.parent / ".venv-benchmarks"
 CONTESTANTS = HERE / "contestants"
 PEERS = ["jax", "drjit", "casadi", "autograd", "torch==2.13.0"]
-PACKAGES = [*PEERS, "numpy", "llvmlite", "matplotlib", "graphviz", "tqdm"]
+PACKAGES = [*PEERS, "numpy", "scipy", "llvmlite", "matplotlib", "graphviz", "tqdm"]
 
 KARPATHY, JAX, TORCH, CASADI = "micrograd 0.1.0", "JAX", "PyTorch", "CasADi"
 # Dr.Jit runs twice: with shortcuts in the maths, as JAX may, and with the steps that ours takes.
 DRJIT, DRJIT_LITERAL = "Dr.Jit", "Dr.Jit step for step"
+EAGER = "ours, eager"
 MODULES = {
+    EAGER: "ourselves",
     JAX: "with_jax",
     TORCH: "with_torch",
     CASADI: "with_casadi",
@@ -54,7 +56,7 @@ PROGRAMS = {
     "cluster": Row("`cluster`, 216 atoms", "program", [JAX], 2),
     "american_put": Row("`american_put`, 500 levels", "program", [JAX], 1),
 }
-COMPILE_TARGET = 0.5  # seconds, for each of the programs
+COMPILE_TARGETS = dict.fromkeys(PROGRAMS, 0.5) | {"process": 2, "bundle": 2}  # seconds
 
 ROWS = {
     "demo": Row("Two-moons demo, one step", "demo", [KARPATHY], 40),
@@ -74,6 +76,11 @@ ROWS = {
     "transformer_1": Row("Transformer step, batch 1", "transformer", [JAX], 2),
     "transformer_32": Row("Transformer step, batch 32", "transformer", [JAX], 2),
     "moons": Row("New process to trained two-moons model", "moons", [JAX, TORCH], 2),
+    "step_moons": Row("A step by hand: two moons", "job", [EAGER], 200),
+    "step_language": Row("A step by hand: a recurrent network", "job", [EAGER], 50),
+    "gpt": Row("A GPT by hand, 1,000 steps, with compiling", "gpt", [EAGER], 10),
+    "process": Row("`process`: a Gaussian one, at 100 points", "job", [JAX], 1),
+    "bundle": Row("`bundle`: a sparse Jacobian, 3,000 × 960", "job", [CASADI], 2),
     **PROGRAMS,
 }
 
@@ -137,6 +144,7 @@ def contest(python, name, repeats):
             pairs = zip(field["ours"].numbers, contestant.numbers, strict=True)
             if not all(math.isclose(a, b, rel_tol=1e-9) for a, b in pairs):
                 sys.exit(f"{name}: {who} gives {contestant.numbers}, ours {field['ours'].numbers}")
+        repeats = 1 if name == "gpt" else repeats  # which takes a minute eagerly
         rounds = [[contestant.measure() for contestant in field.values()] for _ in range(repeats)]
         for contestant in field.values():
             contestant.process.communicate()
@@ -194,9 +202,9 @@ def main():
         cells = [row.title, amount(ours, name), peers, f"{ratio:.1f}×", f"{row.target}×{verdict}"]
         print(f"| {' | '.join(cells)} |", flush=True)
         bars.append((row.title.replace("`", ""), best, ratio, row.target))
-    for name in filter(PROGRAMS.__contains__, names):
+    for name in filter(COMPILE_TARGETS.__contains__, names):
         seconds = compile_time(python, name, options.repeats)
-        target = amount(COMPILE_TARGET) + ("" if seconds <= COMPILE_TARGET else ", missed")
+        target = amount(most := COMPILE_TARGETS[name]) + ("" if seconds <= most else ", missed")
         print(f"| Compiling `{name}` | {amount(seconds)} | | | {target} |", flush=True)
     if not chosen:
         print(

@@ -1,5 +1,6 @@
 """This library, through its public calls."""
 
+import random
 import time
 
 import numpy as np
@@ -7,8 +8,8 @@ import workloads as w
 from worker import per_call, quickest
 
 import micrograd
-from benchmarks import programs
-from micrograd import Value, dot, nn, relu, value_and_grad
+from benchmarks import programs, steps
+from micrograd import Value, dot, math, nn, relu, value_and_grad
 
 
 def _expression(p):
@@ -158,8 +159,50 @@ def program(row):
 
 def compile_time(row):
     """The seconds to a first result, since `map` compiles when it is first called."""
-    args = programs.arguments(row)
+    import scipy.sparse  # noqa: F401
+
+    f, args = (None, programs.arguments(row)) if row in programs.PROGRAMS else _job(row)
     micrograd.compile(lambda x: x, 1.0)  # loads the compiler, which a process does only once
     began = time.perf_counter()
-    _compiled(row, args)()
+    micrograd.compile(f, *args)(*args) if f else _compiled(row, args)()
     return [time.perf_counter() - began], None
+
+
+def _job(row):
+    """A function to compile, and its arguments."""
+    if row == "process":
+        return micrograd.grad(lambda p: w.likelihood(np, np.linalg.solve, p)), [w.KERNEL_POINT]
+    if row == "bundle":
+        sightings, point = w.bundle_data()
+        return micrograd.jacobian(lambda x: w.bundle(math, sightings, x), sparse=True), [point]
+    random.seed(0)
+    if row == "step_moons":
+        return steps.moons_step(*[array.tolist() for array in w.moons_data()[:2]]), [0.1]
+    return steps.language_step(), [[0, 3, 5, 7, 1, 9, 12, 0], 0.01]
+
+
+def job(row, is_eager=False):
+    f, args = _job(row)
+    f = f if is_eager else micrograd.compile(f, *args)
+    result = [f(*args) for _ in range(3)][-1]
+    numbers = abs(result).sum(axis=0) if row == "bundle" else np.ravel(result)
+    return numbers, quickest([lambda: f(*args)])[1]
+
+
+def gpt(_, is_eager=False):
+    """The whole of a run. Each length of word has a program of its own."""
+    from micrograd.compiler.runtime import native
+
+    def train(count):
+        native._build.cache_clear()
+        random.seed(0)
+        step, programs = steps.gpt_step(w.GPT_STEPS), {}
+        for number, tokens in enumerate(w.words()[:count]):
+            if len(tokens) not in programs:
+                programs[len(tokens)] = (
+                    step if is_eager else micrograd.compile(step, tokens, number)
+                )
+            loss = programs[len(tokens)](tokens, number)
+        return loss
+
+    return [train(5)], per_call(lambda: train(w.GPT_STEPS), 1)

@@ -106,3 +106,12 @@ def curve(_):
     )
     run()
     return abs(result.reshape(-1, 4)).sum(axis=0), per_call(run, 20)
+
+
+def job(_):
+    """The ordinary call, whose result is left as CasADi's own sparse matrix."""
+    sightings, point = w.bundle_data()
+    x, point = ca.SX.sym("x", len(point)), ca.DM(point)
+    residuals = ca.vertcat(*w.bundle(ca, sightings, ca.vertsplit(x)))
+    f = ca.Function("f", [x], [ca.jacobian(residuals, x)], {"cse": True})
+    return abs(f(point).full()).sum(axis=0), per_call(lambda: f(point), 200)

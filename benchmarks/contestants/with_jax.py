@@ -159,3 +159,11 @@ def program(row):
     args = [jnp.asarray(arg) for arg in arguments(row)]
     run, measure = quickest([_awaited(f, *args) for f in CANDIDATES[row]])
     return w.checked_numbers(*run()), measure
+
+
+def job(_):
+    from jax.scipy.linalg import solve_triangular
+
+    f = functools.partial(w.likelihood, jnp, functools.partial(solve_triangular, lower=True))
+    run, measure = quickest([_awaited(mode(f), w.KERNEL_POINT) for mode in (jax.grad, jax.jacfwd)])
+    return run(), measure

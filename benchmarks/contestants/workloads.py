@@ -108,3 +108,49 @@ def checked_numbers(value, slopes):
         return [value, *np.ravel(slopes)]
     table = np.column_stack([value, *(slopes if isinstance(slopes, tuple) else [slopes])])
     return np.linspace(1, 2, len(table)) @ abs(table)  # unequal weights catch rows out of order
+
+
+TIMES = np.random.default_rng(0).uniform(0, 10, 100)
+HEIGHTS = np.sin(TIMES) + 0.1 * np.random.default_rng(1).normal(size=100)
+GAPS, KERNEL_POINT = (TIMES[:, None] - TIMES) ** 2, np.array([0.0, 0.0, -3.0])
+
+
+def likelihood(m, solve, p):
+    """That of a Gaussian process. `m` is NumPy or its like, and `solve` takes a lower triangle."""
+    k = m.exp(p[0]) * m.exp(-0.5 * GAPS / m.exp(p[1]) ** 2) + m.exp(p[2]) * np.eye(len(GAPS))
+    lower = m.linalg.cholesky(k)
+    a = solve(lower, HEIGHTS)
+    return -0.5 * a @ a - m.log(m.diag(lower)).sum()
+
+
+CAMERAS, SPOTS = 12, 300
+
+
+def bundle_data():
+    """Five sightings of each spot, and a point of 960 numbers."""
+    rng = np.random.default_rng(0)
+    pairs = [(c, s) for s in range(SPOTS) for c in rng.choice(CAMERAS, 5, replace=False).tolist()]
+    sightings = [(*pair, *rng.normal(size=2).tolist()) for pair in pairs]
+    return sightings, rng.uniform(0.1, 1, 5 * CAMERAS + 3 * SPOTS)
+
+
+def bundle(m, sightings, x):
+    """Bundle adjustment: 3,000 residuals, whose Jacobian has 24,000 nonzeros."""
+    residuals = []
+    for camera, spot, u, v in sightings:
+        yaw, tx, ty, tz, focus = x[5 * camera : 5 * camera + 5]
+        px, py, pz = x[5 * CAMERAS + 3 * spot : 5 * CAMERAS + 3 * spot + 3]
+        a, b = m.cos(yaw) * px + m.sin(yaw) * pz + tx, py + ty
+        depth = m.cos(yaw) * pz - m.sin(yaw) * px + tz + 5
+        scale = focus * (1 + 0.01 * (a * a + b * b) / (depth * depth)) / depth
+        residuals += [scale * a - u, scale * b - v]
+    return residuals
+
+
+GPT_STEPS = 1000
+
+
+def words():
+    """One for each step, of 3 to 8 letters between two end marks."""
+    rng = np.random.default_rng(0)
+    return [[0, *rng.integers(1, 27, n).tolist(), 0] for n in rng.integers(3, 9, GPT_STEPS)]

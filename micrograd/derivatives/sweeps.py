@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from heapq import heapify, heappop, heappush
+from itertools import repeat
+from operator import is_
 from typing import Any
 
 from .. import ops
@@ -110,7 +112,9 @@ def pull_values(
         found = _lookup_links(node, picks) if op is lists.lookup else links(node, cache)
         for v, is_open, slope in found:
             if (key := v._born) in moving:
-                terms[key].append((both(reached, is_open), grad, slope))
+                terms[key].append(
+                    (reached if is_open is True else both(reached, is_open), grad, slope)
+                )
     return [gather(terms[v._born], None)[1] if v._born in terms else 0.0 for v in variables]
 
 
@@ -164,6 +168,9 @@ def links(node: Value, cache: SlopeCache | None) -> list[tuple[Value, Any, Any]]
         a, b = node._left, node._right
         if a._number is node._left_number and b._number is node._right_number:
             return [(a, True, b), (b, True, a)]
+    if op is lists.weighted_sum and all(map(is_, map(graph.number, node._inputs), node._point)):
+        slopes = op.partials(*node._inputs, node)  # no weight has been set since, as is usual
+        return list(zip(node._inputs, repeat(True), slopes, strict=False))
     if op is switches.item:
         return [(node._inputs[0], True, node._point[1])]
     if cache is not None and node._born in cache:

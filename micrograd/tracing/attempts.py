@@ -117,6 +117,9 @@ def _plan_less(attempt: Attempt, error: Exception) -> bool:
     plan = attempt.plan
     rolled = plan.open_sites[-1:] or list(plan.long.keys() - plan.unrolled)
     is_refusal = isinstance(error, TraceError)
+    if attempt.trace.calls.loops.has_hurried and not plan.open_sites:
+        plan.hurries = False
+        return True
     if attempt.in_memory and not (rolled and is_refusal):
         plan.whole_arguments.update(attempt.in_memory)
         return True

@@ -29,9 +29,17 @@ class Loops:
         self.flow, self.indexer, self.plan = flow, indexer, plan
         self.wide_sums = 0  # made so far: they are the sign of a network
         self.wants_sums = bool(plan.most_unrolled) or not plan.can_roll  # the same for both runs
+        self.has_hurried = False
         self.writes = self.passes = 0  # to `data` or `grad`, and of `backward`
         self.updates: set[Site] = set()  # the loops of such writes that have been rolled up
         self.after_rolling: Callable[[Step], None] = lambda loop: None
+
+    @property
+    def is_hasty(self) -> bool:
+        """Whether Python may run a generator expression itself. If that fails, the plan changes."""
+        if is_hasty := self.wants_sums and self.plan.hurries and not self.indexer.loops:
+            self.has_hurried = True
+        return is_hasty
 
     def run(
         self,

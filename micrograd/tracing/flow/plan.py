@@ -33,6 +33,7 @@ class Plan:
     is_program: bool = False  # of `compile`, and so may have blocks and effects
     order: float = 0  # how often the finished graph can be differentiated
     rewrites: bool = True
+    hurries: bool = True
     needed: set[Site] = field(default_factory=set)  # their number of turns depends on the inputs
     long: dict[Site, tuple[float, float]] = field(default_factory=dict)  # turns, and nodes in all
     unrolled: set[Site] = field(default_factory=set)
