@@ -135,7 +135,11 @@ class _Network(BaseEstimator):
 
     def _outputs(self, X: Any) -> Any:
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        # scikit-learn's check takes as long as the arithmetic, so a plainly good array skips it.
+        is_plain = type(X) is np.ndarray and X.dtype == float and X.size and np.isfinite(X).all()
+        has_names = hasattr(self, "feature_names_in_")
+        if has_names or not (is_plain and X.shape[1:] == (self.n_features_in_,)):
+            X = validate_data(self, X, accept_sparse="csr", reset=False)
         return np.asarray(outputs(self.model_, X))
 
 

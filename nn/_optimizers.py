@@ -29,6 +29,7 @@ class Place(NamedTuple):
     step: int  # within that epoch
     rows: int
     batch_size: int
+    exact: bool = False  # once a nan has made native code keep every gate. That rounds differently.
 
 
 class Optimizer:

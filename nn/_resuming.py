@@ -105,8 +105,9 @@ def _names(optimizer: Any, weights: dict[str, Value]) -> list[str]:
 def _place(table: Any) -> Place | None:
     if table is None:
         return None
-    key, *counts = (table[name] for name in Place._fields)
-    place = Place(key and _whole(int(key, 16)), *map(_whole, counts))
+    epoch, step, rows, size = (_whole(table[name]) for name in Place._fields[1:5])
+    key = table["key"] and _whole(int(table["key"], 16))
+    place = Place(key, epoch, step, rows, size, table["exact"] is True)
     if place.step * place.batch_size >= place.rows:
         raise TypeError('its "place" is past the end of an epoch')
     return place

@@ -52,6 +52,8 @@ class Blueprint:
     One that `is_pure` may also have formulas of the user's, such as `lambda y, d: (y - d) ** 2`.
     """
 
+    slots: Any = None  # compiled code's quick way to read the values
+
     def __init__(self, thing: Any) -> None:
         self.is_ours = self.is_pure = _is_unpatched()
         self._modules: list[Any] = []

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from micrograd import Value
 from micrograd.compiler.arguments import Array
 from micrograd.compiler.plan.memory import padded
 from micrograd.compiler.runtime.batches import Batch, Mixture, Shape
@@ -22,7 +23,7 @@ from .blueprint import Blueprint, is_our_optimizer
 from .eager import FEW_ROWS, EagerTrainer
 from .job import ROW_BITS, Job, naming_row
 from .tables import Cases, by_shape
-from .traces import TracedCase, kept, key_of_case, numbers_of, size_of, trace_case, trace_rule
+from .traces import TracedCase, kept, key_of_case, size_of, trace_case, trace_rule
 
 _PAUSE = 0.1  # seconds in native code between looks at the progress bar and Ctrl-C
 _MOST_AHEAD = 1 << 18  # rows of shuffled order, or weights that may prove the best, made at once
@@ -49,15 +50,12 @@ class NativeTrainer:
 
     def __init__(self, job: Job) -> None:
         self.job, self.optimizer, self.eager = job, job.optimizer, EagerTrainer(job)
-        self.weights, self.exact = list(self.optimizer.params), False
+        self.weights = list(self.optimizer.params)
         self.stride = 1  # steps to a call
         self.traces: dict[Any, tuple[Any, Any, TracedCase]] = {}  # a case and its key, by shape
-        self._sort()
-
-    def _sort(self) -> None:
         self.groups = [
             [self._group(cases, rows) for rows in by_shape(cases.X, cases.Y)]
-            for cases in self.job.all_cases
+            for cases in job.all_cases
         ]
         self.runs: dict[tuple[bool, bool], Run] = {}
 
@@ -85,6 +83,10 @@ class NativeTrainer:
         if not is_same:
             job.blueprint = Blueprint((job.model, job.loss))
         return is_same and not has_new_data
+
+    @property
+    def exact(self) -> bool:
+        return self.whole.place.exact
 
     def _run(self) -> Run:
         job, (groups, *held_out) = self.job, self.groups
@@ -124,8 +126,8 @@ class NativeTrainer:
         """Add to the history until it has `until` epochs. Now and then, yield the epochs done."""
         job, optimizer = self.job, self.optimizer
         optimizer._check()
-        self.fixed = [numbers_of(g.traced.fixed_values(job)) for gs in self.groups for g in gs]
-        state = np.array([numbers_of(self.weights), *optimizer.memory])
+        self.fixed = [_numbers(g.traced.fixed_values(job)) for gs in self.groups for g in gs]
+        state = np.array([_numbers(self.weights), *optimizer.memory])
         self.whole = _Whole(state, optimizer.steps, job.place())
         try:
             while left := job.epochs_left(until):
@@ -152,10 +154,10 @@ class NativeTrainer:
             done += taken
             self._record(epochs, len(job.history.loss) - first, done // per_epoch, place)
             if has_failed and self._run().gates_dropped:
-                self.exact = True
+                self.whole = self.whole._replace(place=self.whole.place._replace(exact=True))
             elif has_failed:
                 self._commit()
-                _, epoch, step, _, size = self.whole.place
+                _, epoch, step, _, size, _ = self.whole.place
                 batch = self._order(epoch, 1).ravel()[step * size :][:size].astype(int)
                 self.eager.diverged(self._suspects(self.groups[0], batch), epoch)
             yield first + done / per_epoch
@@ -213,7 +215,7 @@ class NativeTrainer:
             if (chosen := np.isin(rows, batch)).any():
                 case = traced.case.loss_only()
                 mapper = Mapper(case.graph, case.inputs()[1:3], [1], exact=False)
-                shared = [[1.0, 1.0], numbers_of(self.weights + traced.fixed_values(self.job))]
+                shared = [[1.0, 1.0], _numbers(self.weights + traced.fixed_values(self.job))]
                 (found,), _ = mapper([table[chosen] for table in tables], shared)
                 bad += rows[chosen][~np.isfinite(found[:, 0])].tolist()
         return (batch[np.isin(batch, bad)] if bad else batch).tolist()  # type: ignore[no-any-return]
@@ -244,3 +246,7 @@ def _rates(schedule: Any, first: int, count: int) -> Array:
     with suppress(TypeError, ValueError):
         checked += map(checked_rate, rates[1:], range(first + 1, first + count))
     return np.array(checked)
+
+
+def _numbers(values: Sequence[Value]) -> Array:
+    return np.fromiter(map(graph.number, values), float, len(values))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from micrograd import Value
 from micrograd.compiler.program import Program
+from micrograd.compiler.runtime.slots import Slots
 from micrograd.core import scope
 from micrograd.derivatives import trees
 
@@ -14,7 +14,7 @@ from .blueprint import Blueprint
 from .job import naming_row
 from .purity import outline, trace_model
 from .tables import Table, by_shape
-from .traces import kept, numbers_of, size_of
+from .traces import kept, size_of
 
 
 def predict(model: Any, blueprint: Blueprint, inputs: Table) -> Any:
@@ -36,7 +36,7 @@ def _predict_alike(model: Any, blueprint: Blueprint, inputs: Table, rows: Sequen
     def output(x: Any, *_: Any) -> Any:
         return scope.prepared(model)(x)
 
-    def build() -> tuple[Program, Any, list[Value], int]:
+    def build() -> tuple[Program, Any, Slots, int]:
         f, weights = (output, blueprint.values) if is_ours else (model, [])
         traced = trace_model(model, f, [x], weights=weights)
         sizes = trees.size(traced.form), len(traced.outside), trees.size(traced.result_form)
@@ -45,7 +45,7 @@ def _predict_alike(model: Any, blueprint: Blueprint, inputs: Table, rows: Sequen
         return (
             Program(flat),
             traced.result_form,
-            [] if is_ours else traced.outside,
+            Slots([([] if is_ours else traced.outside, "data")]),
             size_of(flat.graph),
         )
 
@@ -55,10 +55,11 @@ def _predict_alike(model: Any, blueprint: Blueprint, inputs: Table, rows: Sequen
             key = "output", blueprint.text, trees.flatten(x, "")[1] if inputs.kinds else inputs.form
         else:
             key = "their output", *outline(model, output, [x])
-        program, form, values, _ = kept(key, build, lambda made: made[-1])
+        program, form, slots, _ = kept(key, build, lambda made: made[-1])
+    if is_ours:  # the program serves any model of this build, so it holds no weights
+        slots = blueprint.slots = blueprint.slots or Slots([(blueprint.values, "data")])
     try:
-        numbers = numbers_of(blueprint.values if is_ours else values)
-        found = program.map(inputs.matrix(rows), numbers, shared=1)
+        found = program.map(inputs.matrix(rows), slots.read(), shared=1)
     except Exception as error:
         if (place := getattr(error, "row", None)) is not None:
             with naming_row(rows[place]):

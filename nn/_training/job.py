@@ -86,15 +86,16 @@ class Job:
     def place(self) -> Place:
         """Where the optimiser left off. Half an epoch is taken up only with the same batches."""
         here = Place(self._key, 0, 0, self.cases.count, self.batch_size)
-        if (last := self.keeper._place) is None:
+        last: Place | None = self.keeper._place
+        if last is None:
             return here
         if (last.rows, last.batch_size) == (here.rows, here.batch_size):
-            return here._replace(epoch=last.epoch, step=last.step)
+            return last._replace(key=self._key)
         return here._replace(epoch=last.epoch + bool(last.step))
 
     def after(self, place: Place, steps: int) -> Place:
         epochs, step = divmod(place.step + steps, self.steps_per_epoch)
-        return Place(self._key, place.epoch + epochs, step, place.rows, place.batch_size)
+        return place._replace(key=self._key, epoch=place.epoch + epochs, step=step)
 
     def epochs_left(self, until: int) -> int:
         """How many are sure to run before the history has `until`, or patience runs out."""

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
-
 from micrograd import Value
-from micrograd.compiler.arguments import Array
 from micrograd.compiler.runtime import native
 from micrograd.compiler.runtime.batches import Case
 from micrograd.core import graph
@@ -43,10 +39,6 @@ def kept(key: tuple[Any, ...], make: Callable[[], _T], size: Callable[[_T], int]
 
 def size_of(flat: Graph) -> int:
     return len(flat.ops) + sum(map(len, flat.args)) // 8
-
-
-def numbers_of(values: Sequence[Value]) -> Array:
-    return np.frombuffer(struct.pack(f"{len(values)}d", *map(graph.number, values)))
 
 
 @dataclass(eq=False)

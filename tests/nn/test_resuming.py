@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import nn
-from micrograd import Value, tanh
+from micrograd import Value, exp, tanh, where
 
 FIXTURE = Path(__file__).with_name("weights-v2-optimizer.json").read_text()
 X = np.random.default_rng(0).normal(size=(50, 3))
@@ -89,6 +89,28 @@ def test_from_a_callback_that_changes_the_rate(compiled, tmp_path):
     wanted, (model, optimizer) = run(*build("sgd"), 5), build("sgd", seed=5)
     nn.load(model, tmp_path / "run.json", optimizer)
     assert run(model, optimizer, 3) == wanted[2:]
+
+
+def test_when_a_nan_behind_a_gate_has_changed_the_native_code(tmp_path):
+    class Guarded(nn.Module):
+        def __init__(self):
+            self.first, self.rest = nn.Layer(3, 8, seed=0), nn.MLP(8, [12, 12, 1], seed=0)
+
+        def __call__(self, x):
+            inputs = [exp(where(x[0] < 1.5, 0.1, 1e6) * v) for v in self.first(x)]
+            return where(x[0] < 1.5, self.rest(inputs), 0.0)
+
+    def run(*parts):
+        for i, epochs in enumerate(parts):
+            optimizer = nn.Adam((model := Guarded()).parameters())
+            if i:
+                nn.load(model, tmp_path / "run.json", optimizer)
+            fit(model, optimizer, epochs, seed=0, compiled=True)
+            nn.save(model, tmp_path / "run.json", optimizer)
+        return json.loads((tmp_path / "run.json").read_text())
+
+    whole = run(6)
+    assert whole["optimizer"]["place"]["exact"] and run(2, 2, 2) == whole
 
 
 def test_steps_by_hand_or_on_other_batches_cost_the_next_epoch_no_rows():
