@@ -251,7 +251,7 @@ class _Writer:
             meaning = [f.numeral(node.value)]
             if node.case is not None and len(self.cases) > 1:
                 values = {n.case: f.numeral(n.value) for n in nodes}
-                meaning = [f.joined([values.get(k, UNNAMED) for k in self.cases], ", ", r",\ ")]
+                meaning = [f.listed([values.get(k, UNNAMED) for k in self.cases])]
             if node.inputs and len(ways := set(map(self._definition, nodes))) == 1:
                 meaning.insert(0, ways.pop())
             remarks = [node.path if node.owner else node.call.module.path if node.call else ""]

@@ -86,8 +86,13 @@ def power(a: Formula, b: Formula) -> Formula:
 
 
 def call(name: str, arguments: Sequence[Formula]) -> Formula:
-    listed = joined(arguments, ", ", ", ")
-    return Formula(f"{name}({listed.text})", rf"{words(name).latex}\left({listed.latex}\right)")
+    inner = listed(arguments)
+    return Formula(f"{name}({inner.text})", rf"{words(name).latex}\left({inner.latex}\right)")
+
+
+def listed(items: Sequence[Formula]) -> Formula:
+    """In braces, a minus after a comma is set as a sign and not as a subtraction."""
+    return joined([item._replace(latex=f"{{{item.latex}}}") for item in items], ", ", r",\ ")
 
 
 def over_cases(term: Formula) -> Formula:

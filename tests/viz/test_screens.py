@@ -81,6 +81,12 @@ def test_on_a_phone_a_match_and_each_step_come_into_view_with_the_running_sum(ph
     assert phone.text_content("#progress") == "backward 15 of 15"
 
 
+def test_the_controls_fit_a_notebook_on_a_phone(phone):
+    phone.set_viewport_size({"width": 266, "height": 660})
+    assert all(phone.shows(control, "body") for control in phone.locator("footer button").all())
+    assert phone.locator("#slider").bounding_box()["width"] > 100
+
+
 def test_a_finger_moves_a_weight(phone):
     phone.find("layers[2].neurons[0].b")
     before = phone.text_content("#cost")
