@@ -1,12 +1,16 @@
 """NumPy and SciPy code as it is written: on plain numbers, under `grad`, and compiled."""
 
 import builtins
+import functools
 import linecache
+import math
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.integrate
+import scipy.interpolate
 import scipy.linalg
 import scipy.optimize
 import scipy.special
@@ -29,6 +33,7 @@ AWKWARD = np.array(
     ]
 )
 NAMES = {"np": np, "S": scipy.special, "P": np.polynomial, "scipy": scipy, "micrograd": m}
+NAMES |= {"math": math}
 NAMES |= {"T": np.array([0.5, 1, 1.5, 2, 2.5, 3]), "G": np.array([1, 2, nan, 1, 3, nan])}
 
 
@@ -78,6 +83,11 @@ def eagerly(f, x):
     return results[0], slopes
 
 
+def differences(f, x):
+    ends = np.array([[flat(f(x + h)), flat(f(x - h))] for h in 1e-6 * np.eye(6)], float)
+    return (ends[:, 0] - ends[:, 1]).T / 2e-6
+
+
 def check(idioms):
     functions = list(map(function_of, idioms))
 
@@ -99,11 +109,259 @@ def check(idioms):
             for compiled in (called[1], many[1][row]):
                 assert_allclose(compiled[real], slopes[real], rtol=1e-9, atol=1e-13, err_msg=where)
             if row < len(SMOOTH):
-                ends = np.array([[flat(f(x + h)), flat(f(x - h))] for h in 1e-6 * np.eye(6)], float)
-                differences = (ends[:, 0] - ends[:, 1]).T / 2e-6
-                assert_allclose(slopes[real], differences[real], 1e-6, 1e-6, err_msg=where)
+                assert_allclose(slopes[real], differences(f, x)[real], 1e-6, 1e-6, err_msg=where)
 
 
 @pytest.mark.parametrize("group", groups())
 def test_idioms_mean_the_same_on_every_path(group):
     check(groups()[group])
+
+
+# What cannot work, what the error says, and the same as the error says to write it.
+STIFF = "A = np.outer(x, x) + np.diag(T); "
+ADVICE = [
+    ("float(a)", "Making a float|plain number.*micrograd.exp", "a"),
+    ("math.exp(a)", "from micrograd import math", "micrograd.math.exp(a)"),
+    ("np.asarray(x, float)", r"x\.astype\(float\)", "x.astype(float)"),
+    ("np.array([a, 1.0], dtype=float)", r"np\.stack", "np.stack([a, 1.0])"),
+    (
+        "y = np.zeros(3); y[0] = a => y",
+        r"np\.zeros_like\(x, shape=n\)",
+        "y = np.zeros_like(a, shape=3); y[0] = a => y",
+    ),
+    ("y = np.zeros(6); y += x => y", r"a = a \+ x", "y = np.zeros(6); y = y + x => y"),
+    ("np.exp(np.array([a, 1.0]))", r"numpy\.exp .*np\.stack", "np.exp(np.stack([a, 1.0]))"),
+    ("np.hypot(1, np.array([a]))", r"numpy\.hypot .*np\.stack", "np.hypot(1, np.stack([a]))"),
+    ("np.isnan(np.asarray(x))", r"numpy\.isnan .*np\.asanyarray", "np.isnan(np.asanyarray(x))"),
+    ("np.sinc(np.array(x))", r"numpy\.sinc .*x\.copy", "np.sinc(x.copy())"),
+    ("S.gammaln(np.array([a]))", r"special\.gammaln .*np\.stack", "S.gammaln(np.stack([a]))"),
+    (
+        "np.interp(1.2, T[:3], [a, b, c])",
+        r"numpy\.interp .*np\.stack",
+        "np.interp(1.2, T[:3], np.stack([a, b, c]))",
+    ),
+    (
+        "np.linalg.solve(np.array([[a, b], [c, 1]]), T[:2])",
+        r"numpy\.linalg\.solve .*np\.block",
+        "np.linalg.solve(np.block([[a, b], [c, 1]]), T[:2])",
+    ),
+    (
+        STIFF + " => scipy.linalg.cholesky(A, lower=True)",
+        r"scipy\.linalg\.cholesky .*np\.linalg",
+        STIFF + " => np.linalg.cholesky(A)",
+    ),
+    (
+        STIFF + "L = np.tril(A) => scipy.linalg.solve_triangular(L, x, lower=True)",
+        r"scipy\.linalg\.solve_triangular .*np\.linalg\.solve\(L, b\)",
+        STIFF + "L = np.tril(A) => np.linalg.solve(L, x)",
+    ),
+    (
+        STIFF + "L = np.tril(A) => scipy.linalg.cho_solve((L, True), x)",
+        r"scipy\.linalg\.cho_solve .*np\.linalg\.solve\(L\.T",
+        STIFF + "L = np.tril(A) => np.linalg.solve(L.T, np.linalg.solve(L, x))",
+    ),
+    *[
+        (
+            f"{STIFF} => {largest}",
+            rf"numpy\.linalg\.{name} .*power iteration",
+            f"{STIFF}v = T\n    for _ in range(40): v = A @ v / np.linalg.norm(A @ v) => v @ A @ v",
+        )
+        for name, largest in [
+            ("eigvalsh", "np.linalg.eigvalsh(A)[-1]"),
+            ("svd", "np.linalg.svd(A)[1][0]"),
+        ]
+    ],
+    ("S.logsumexp(M)", r"special\.logsumexp .*logaddexp", "np.logaddexp.reduce(M, axis=None)"),
+    ("S.softmax(x)", r"special\.softmax .*logaddexp", "np.exp(x - np.logaddexp.reduce(x))"),
+    ("S.log_softmax(x)", r"special\.log_softmax .*logaddexp", "x - np.logaddexp.reduce(x)"),
+    (
+        "scipy.stats.norm.logpdf(T, a, b)",
+        r"scipy\.stats\.logpdf .*-z\*\*2 / 2",
+        "z = (T - a) / b => -z**2 / 2 - np.log(b * np.sqrt(2 * np.pi))",
+    ),
+    ("scipy.stats.norm.cdf(x)", r"scipy\.stats\.cdf .*ndtr", "S.ndtr(x)"),
+    ("abs(a + 1j * b)", r"complex.*np\.hypot", "np.hypot(a, b)"),
+    ("abs(np.exp(1j * x) + 1)", "complex.*real and imaginary", "np.hypot(np.cos(x) + 1, np.sin(x))"),
+    (
+        "scipy.integrate.quad(lambda t: a * t, 0, 3)[0]",
+        r"scipy\.integrate\.quad .*np\.trapezoid",
+        "t = np.linspace(0, 3) => np.trapezoid(a * t, t)",
+    ),
+    (
+        "scipy.interpolate.make_interp_spline(T, x, k=1)(1.2)",
+        r"scipy\.interpolate\.make_interp_spline .*np\.interp",
+        "np.interp(1.2, T, x)",
+    ),
+    ("x.astype(np.float32).astype(int)", r"astype\(float32\).*astype\(float\)", "x.astype(int)"),
+    ("np.unwrap(x, discont=9)", r"numpy\.unwrap with 'discont'", "x"),
+]
+
+
+def refusals(idiom):
+    f = function_of(idiom)
+    for attempt in (jacobian(f), lambda x: compile(f, x), lambda x: compile(jacobian(f), x)):
+        with pytest.raises(TypeError) as caught:
+            attempt(SMOOTH[0])
+        yield caught.value
+
+
+@pytest.mark.parametrize(("idiom", "message", "mended"), ADVICE, ids=[row[0] for row in ADVICE])
+def test_an_error_names_the_function_the_line_and_a_fix_that_works(idiom, message, mended):
+    errors = list(refusals(idiom))
+    assert [isinstance(error, TraceError) for error in errors] == [False, True, True]
+    for text in map(str, errors):
+        assert re.search(message, text, re.DOTALL)
+        assert re.search(r">, line [34]: ", text)
+        assert not re.search(r"\.data|plain\(|detach", text)
+    f, x = function_of(idiom), SMOOTH[0]
+    both = functools.partial(eagerly, function_of(mended))
+    for values, slopes in (both(x), compile(both, SMOOTH[1] + 3)(x)):
+        assert_allclose(flat(m.plain(values)), flat(f(x)), rtol=1e-9)
+        assert_allclose(slopes, differences(f, x), rtol=1e-6, atol=1e-6)
+
+
+def test_the_advice_for_a_function_that_we_lack():
+    for error in refusals("S.j0(a)"):
+        assert re.search(r"scipy\.special\.j0 .*line 4.*micrograd\.primitive", str(error), re.DOTALL)
+    j0 = m.primitive(scipy.special.j0, lambda x, out: (-scipy.special.j1(x),))
+    assert grad(j0)(1.0) == -scipy.special.j1(1.0)
+
+
+def test_the_advice_for_a_solver():
+    idiom = "scipy.optimize.brentq(lambda t: t**3 + t - 10 * a / 0.33, 0, 5)"
+    for error in refusals(idiom):
+        assert re.search(r"optimize\.brentq .*line 4.*micrograd\.implicit", str(error), re.DOTALL)
+
+    def f(x, a):
+        return x**3 + x - a
+
+    def root(a):
+        return m.implicit(lambda x: f(x, a), scipy.optimize.brentq(f, 0, 5, args=(m.plain(a),)))
+
+    assert grad(root)(10.0) == pytest.approx(1 / 13)
+
+
+@pytest.mark.parametrize(
+    ("idiom", "message"),
+    [
+        ("x[x > 0]", "length"),
+        ("np.sort(x[x > 0])", "length"),
+        ("len(x[x > 0])", "length"),
+        ("M[M[:, 0] > 0].sum()", "length"),
+        ("np.where(x > 0)[0]", "length"),
+        ("np.unique(x).sum()", "length"),
+        ("np.unique(x * G)", "length"),
+        ("y = T.copy(); y[x > 0] = 0 => y", r"np\.where"),
+        ("np.piecewise(x, [x > 0], [np.exp, 1.0])", r"np\.select"),
+        ("np.take(T, np.argmax(x))", r"numpy\.take .*table\[i\]"),
+    ],
+)
+def test_what_only_a_program_cannot_do(idiom, message):
+    f = function_of(idiom)
+    for x in (SMOOTH[0], AWKWARD[0]):
+        assert_allclose(flat(m.plain(eagerly(f, x)[0])), flat(f(x)))
+    with pytest.raises(TraceError, match=f"(?s)(?=.*{message}).*, line"):
+        compile(f, SMOOTH[0])
+
+
+@pytest.mark.parametrize(
+    "idiom",
+    [
+        "np.nanargmax(x / (x > 2) * 0)",
+        "x[x > 2].max()",
+        "x[np.floor(x - 9).astype(int) + 7 * (a > 2)]",
+        "np.average(T, weights=x * (x > 2))",
+        "np.quantile(x, 2.5 - a)",
+        "(x[x > 0] * x[x > 1]).sum()",
+    ],
+)
+def test_numpys_own_errors_come_at_the_call_that_earns_them(idiom):
+    f, bad = function_of(idiom), np.array([0.5, 1.5, 1.5, -1, 1.5, -1])
+    good = np.array([2.2, 3, 4, 5, 6, 7])
+    with pytest.raises((ValueError, IndexError, ZeroDivisionError)) as wanted:
+        f(bad)
+    program = compile(f, good)
+    assert_allclose(program(good), f(good))
+    for attempt in (jacobian(f), program):
+        with pytest.raises(wanted.type):
+            attempt(bad)
+
+
+def masked_in_a_loop(x):
+    y = x.copy()
+    while y.max() > 1:
+        if y.sum() > 3:
+            y[y > 1] /= 2
+        else:
+            y[np.argmax(y)] -= 0.7
+        rest = y[y > 0]
+        if y[0] > 1:
+            rest += 1
+        y = y - 0.01 * rest.mean()
+    return np.sort(y) @ np.arange(6)
+
+
+def long_series(x):
+    state = x[:3]
+    for _ in range(300):
+        state = np.sort(np.clip(state, -1, 2)) * 0.99 + np.interp(state[0], [0, 1], x[3:5]) / 100
+    return np.median(state)
+
+
+@pytest.mark.parametrize("f", [masked_in_a_loop, long_series])
+def test_selections_inside_branches_and_loops(f):
+    program = compile(m.value_and_grad(f), SMOOTH[0] + 0.01)
+    for x in SMOOTH:
+        for value, slopes in (m.value_and_grad(f)(x), program(x)):
+            assert value == pytest.approx(f(x), rel=1e-12)
+            assert_allclose(slopes, differences(f, x)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [*range(1, 10), 17, 31, 40])
+def test_a_compiled_sort_is_stable_at_any_length(count):
+    rows = np.random.default_rng(count).choice([nan, -inf, 0, 1, 2, 3, inf], (200, count))
+    items, order, places = compile(
+        lambda x: (np.sort(x), np.argsort(x), np.searchsorted(np.sort(x), [1, nan])), rows[0]
+    ).map(rows)
+    assert_allclose(items, np.sort(rows))
+    assert_allclose(order, np.argsort(rows, kind="stable"))
+    assert_allclose(places, [np.searchsorted(row, [1, nan]) for row in np.sort(rows)])
+
+
+def test_a_long_sum_is_one_node_and_a_long_sort_is_none():
+    x = np.stack([Value(v) for v in np.random.default_rng(0).normal(size=10_000)])
+    assert [len(y._prev) for y in (x.sum(), np.logaddexp.reduce(x))] == [10_000] * 2
+    assert {id(v) for v in np.sort(x)} == {id(v) for v in x}
+    assert np.median(x).data == np.median(m.plain(x))
+
+
+S, mp = scipy.special, mpmath
+TAILS = [
+    (lambda x: np.logaddexp(0, x), lambda x: mp.log1p(mp.exp(x)), [-700, -40, 0, 40]),
+    (lambda x: np.logaddexp2(0, x), lambda x: mp.log1p(2**x) / mp.log(2), [-700, 0.5, 40]),
+    (S.log_expit, lambda x: -mp.log1p(mp.exp(-x)), [-40, 0.1, 40, 700]),
+    (S.logit, lambda x: mp.log(x / (1 - x)), [1e-30, 0.3, 0.5 + 1e-9, 1 - 1e-12]),
+    (S.exprel, lambda x: mp.hyp1f1(1, 2, x), [-50, -1.01, 0, 1e-9, 0.99, 1.01, 300]),
+    (S.erfcx, lambda x: mp.exp(x * x) * mp.erfc(x), [-9, 0, 1, 3, 30, 1e6]),
+    (S.cosm1, lambda x: mp.cos(x) - 1, [1e-9, 2]),
+    (S.rgamma, mp.rgamma, [-3, -0.5, 0, 0.7, 20]),
+    (lambda x: S.betaln(x, 2.5), lambda x: mp.log(mp.beta(x, 2.5)), [1e-9, 3, 29, 31, 1e9]),
+    (lambda x: S.boxcox(3, x), lambda x: mp.log(3) * mp.hyp1f1(1, 2, x * mp.log(3)), [0, 1e-9, 2]),
+    (lambda x: S.xlogy(x, 0.3), lambda x: x * mp.log(0.3), [0, 2]),
+    (lambda x: S.xlog1py(2, x), lambda x: 2 * mp.log1p(x), [1e-30, 2]),
+    (lambda x: S.rel_entr(x, 2), lambda x: x * mp.log(x / 2), [1e-9, 2, 2 + 1e-9, 50]),
+    (np.exp2, lambda x: 2**x, [-900, 0, 900]),
+]
+
+
+@pytest.mark.parametrize(("f", "exact", "points"), TAILS)
+def test_formulas_keep_their_digits_to_the_third_derivative(f, exact, points):
+    def orders(x):
+        return [g(x) for g in (f, grad(f), grad(grad(f)), grad(grad(grad(f))))]
+
+    program = compile(orders, 0.4)
+    for x in map(float, points):
+        with mp.workdps(120):
+            wanted = [float(mp.diff(exact, mp.mpf(x), n, h=mp.mpf(10) ** -70)) for n in range(4)]
+        for found in (m.plain(orders(Value(x))), program(x)):
+            assert_allclose(found, wanted, rtol=1e-12, atol=1e-60 * abs(wanted[0]), err_msg=str(x))

@@ -6,6 +6,7 @@ elementwise.py   NumPy's ufuncs
 scientific.py    those of `scipy.special`
 reductions.py    sums, means and their kin
 selections.py    sorting, searching and picking
+casting.py       `astype` and `zeros_like`
 grids.py         spacing, interpolating and differencing
 masks.py         `x[mask]`, where a trace cannot know the mask
 linalg.py        `np.linalg`

@@ -33,7 +33,12 @@ maximum, minimum = _keeping(operator.ge, False), _keeping(operator.le, False)
 
 
 def _power(x: Any, y: Any) -> Any:
-    return (corners.power if isinstance(y, Node) else corners.fixed_power)(x, y)
+    """Between two of Python's floats, `**` and `/` could raise."""
+    return x**y if isinstance(x, Node) or isinstance(y, Node) else corners.fixed_power(x, y)
+
+
+def _divide(x: Any, y: Any) -> Any:
+    return x / y if isinstance(x, Node) or isinstance(y, Node) else ops.divide(x, y)
 
 
 def _floor_divide(x: Any, m: Any) -> Any:
@@ -60,7 +65,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "square": lambda x: x * x,
 }
 
-_IN_OPS = "divide exp expm1 log log1p sqrt sin cos tan sinh cosh tanh"
+_IN_OPS = "exp expm1 log log1p sqrt sin cos tan sinh cosh tanh"
 FORMULAS: dict[str, Callable[..., Any]] = {
     **OPERATORS,
     **{name: getattr(ops, name) for name in _IN_OPS.split()},
@@ -70,7 +75,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     **{"arctan2": corners.atan2, "hypot": corners.hypot},
     **{"arcsinh": special.asinh, "arccosh": special.acosh, "arctanh": special.atanh},
     **{"cbrt": special.cbrt, "log2": special.log2, "log10": special.log10},
-    **{"power": _power, "float_power": _power, "remainder": special.modulo},
+    **{"divide": _divide, "power": _power, "float_power": _power, "remainder": special.modulo},
     **{"maximum": maximum, "fmax": _keeping(operator.ge, True)},
     **{"minimum": minimum, "fmin": _keeping(operator.le, True)},
     "clip": lambda x, low, high: minimum(maximum(x, low), high),
@@ -139,6 +144,9 @@ FLAT_FUNCTIONS = {
     **{np.round: _round, np.around: _round, np.fix: np.trunc, np.isclose: _isclose},
     np.allclose: lambda *args, **options: np.all(_isclose(*args, **options)),
     np.array_equal: lambda a1, a2: np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2)),
+    np.isin: lambda element, test_elements: np.equal.outer(element, np.ravel(test_elements)).any(
+        -1
+    ),
     np.isneginf: lambda x: x == -inf,
     np.isposinf: lambda x: x == inf,
 }

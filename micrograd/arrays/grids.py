@@ -18,6 +18,7 @@ def _linspace(
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
+    dtype: Any = float,
     axis: int = 0,
 ) -> Any:
     shares, step = np.linspace(0, 1, num, endpoint, retstep=True)
@@ -25,13 +26,16 @@ def _linspace(
     points = np.multiply.outer(shares, span) + start
     if endpoint and num > 1:
         points[-1:] = stop
-    points = np.moveaxis(points, 0, axis)
+    points = np.moveaxis(points, 0, axis).astype(dtype or float)
     return (points, step * span) if retstep else points
 
 
 def _geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
     shares = np.linspace(0, 1, num, endpoint)
-    return start * np.exp(np.multiply.outer(shares, np.log(np.divide(stop, start))))
+    points = start * np.exp(np.multiply.outer(shares, np.log(np.divide(stop, start))))
+    points[-1:] = stop if endpoint else points[-1:]
+    points[:1] = start
+    return points
 
 
 def _interp(

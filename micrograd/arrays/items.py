@@ -54,6 +54,10 @@ def holds_values(array: Any) -> bool:
     return has_objects(array) and any(isinstance(x, Node) for x in array.flat)
 
 
+def is_mask(x: Any) -> bool:
+    return all(map(ops.is_boolean, x.flat)) if has_objects(x) else ops.is_boolean(x)
+
+
 def traced_item(*arrays: Any) -> Any:
     """An item that a trace lets change, or else None."""
     if not traces:

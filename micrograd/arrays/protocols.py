@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .. import ops
-from ..core.reals import Node, bridge, for_the_class_only, is_a
+from ..core.operators import NumberLike, mark_as_numpys
+from ..core.reals import NUMPY_SCALARS, Node, bridge, for_the_class_only, is_a
 from ..core.scope import active, traces
-from ..core.source import user_line
+from ..core.source import last_line, user_line
 from ..engine import Value
-from . import elementwise, grids, linalg, reductions, scientific, selections
+from . import casting, elementwise, grids, linalg, reductions, scientific, selections
+from .casting import astype
 from .elementwise import COMPARISONS, FLAT, ON_BOOLEANS, OPERATORS
-from .items import each, has_objects, holds_values, numbers, seen, traced_item, truth
+from .items import has_objects, holds_values, is_mask, numbers, seen, traced_item
 from .masks import Picked
 from .refusals import Unsupported, needs_floats, unsupported
 
@@ -31,24 +32,35 @@ _quietly = np.errstate(all="ignore")  # the flags that Python's floats raise mea
 
 def ufunc_on_values(_: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
     """NumPy's `__array_ufunc__`, for a Value and for each kind of array of them."""
-    name = ufunc.__name__
-    if method == "__call__" and not options and name in _FORMULAS:
-        scalars: list[Any] = []
-        for x in inputs:  # as in np.float64(2) * v or np.exp(v), which must be quick
-            if isinstance(x, Node):
-                scalars.append(x)
-            elif isinstance(x, _PLAIN):
-                scalars.append(float(x))
-            else:
+    # The usual calls, such as np.float64(2) * v and np.exp(xs), quickly.
+    if method == "__call__" and not options and ufunc.__name__ in _FORMULAS:
+        formula, loop, is_operator = _usual(ufunc)
+        bare, has_axes, is_noted = [], False, False
+        for x in inputs:
+            if (kind := type(x)) is ValueArray:
+                x, has_axes, is_noted = np.asarray(x), True, is_operator
+            elif kind in NUMPY_SCALARS:
+                x = float(x)
+            elif kind is np.ndarray:
+                has_axes = True
+            elif kind is not Value and kind is not float and kind is not int:
                 break
+            bare.append(x)
         else:
-            if not (traces and name in ON_BOOLEANS and all(map(ops.is_boolean, inputs))):
-                result = _FORMULAS[name](*scalars)
-                if not isinstance(result, Node):
-                    return wrapped(result)
-                if inside := active.get():
-                    inside.note_numpy((result,))
-                return result
+            if has_axes and traces:  # they may be masks
+                return _with_options(ufunc, method, inputs)
+            if has_axes:
+                result = loop(*[np.asarray(x) if type(x) is Value else x for x in bare])
+                return (
+                    result.view(ValueArray)
+                    if is_noted and type(result) is np.ndarray
+                    else wrapped(result)
+                )
+            if type(result := formula(*bare)) is not Value:
+                return wrapped(result)
+            if inside := active.get():
+                mark_as_numpys(result, inside)
+            return result
     kinds = set(map(type, inputs))
     if not kinds <= _USUAL:
         if Picked in kinds:
@@ -63,20 +75,27 @@ def ufunc_on_values(_: Any, ufunc: Any, method: str, *inputs: Any, **options: An
     return _with_options(ufunc, method, inputs, **options)
 
 
+@functools.cache
+def _usual(ufunc: Any) -> Any:
+    """Its formula, a loop of that, and whether its results are NumPy's floats if an input is."""
+    name = ufunc.__name__
+    loop = (
+        ufunc
+        if name in OPERATORS
+        else _quietly(np.frompyfunc(_FORMULAS[name], ufunc.nin, ufunc.nout))
+    )
+    return _FORMULAS[name], loop, name in (*OPERATORS, "divide", "power")
+
+
 @_quietly
 def _with_options(
     ufunc: Any, method: str, inputs: Any, out: Any = None, dtype: Any = None, **options: Any
 ) -> Any:
     arrays = [x if type(x) in (float, int, tuple, slice) else np.asarray(x) for x in inputs]
     if dtype is not None and np.dtype(dtype) != bool:
-        arrays[0] = np.asarray(_astype(arrays[0], dtype))
+        arrays[0] = np.asarray(astype(arrays[0], dtype))
     where = options.pop("where", True) if method == "__call__" else True
-    result = _apply(ufunc, method, arrays, options)
-    # Operators pass on by themselves that a number is NumPy's.
-    is_noted = (
-        ufunc.__name__ in OPERATORS and method == "__call__" and ValueArray in map(type, inputs)
-    )
-    result = wrapped(result, is_noted)
+    result = wrapped(_apply(ufunc, method, arrays, options))
     if out is None:
         return result
     if ufunc.nout > 1:
@@ -89,10 +108,10 @@ def _apply(ufunc: Any, method: str, arrays: list[Any], options: dict[str, Any]) 
     if ufunc in linalg.FUNCTIONS and not options:
         return linalg.FUNCTIONS[ufunc](*arrays)
     is_traced = traces and traced_item(*arrays, options.get("where")) is not None
-    if is_traced and name in ON_BOOLEANS and _is_mask(arrays[0]):
+    if is_traced and name in ON_BOOLEANS and is_mask(arrays[0]):
         if method not in ("__call__", "outer", "at"):  # these count
-            arrays[0] = _astype(arrays[0], float)
-        elif _is_mask(arrays[-1]):
+            arrays[0] = astype(arrays[0], float)
+        elif is_mask(arrays[-1]):
             name = ON_BOOLEANS[name]
     formula: Any = _FORMULAS.get(name)
     if name in FLAT:
@@ -117,10 +136,6 @@ def _wants_comparisons(name: str) -> bool:
     return name in ("equal", "not_equal")
 
 
-def _is_mask(x: Any) -> bool:
-    return all(map(ops.is_boolean, x.flat)) if has_objects(x) else ops.is_boolean(x)
-
-
 def _written(target: Any, result: Any, where: Any = True) -> Any:
     if where is not True:
         result = np.where(where, result, target)
@@ -141,15 +156,19 @@ def function_on_values(_: Any, function: Any, types: Any, args: Any, kwargs: Any
     """NumPy's `__array_function__`."""
     if Picked in types:
         return NotImplemented
+    has_formula = function in _FUNCTIONS or function in _FLAT_FUNCTIONS
     try:
-        if function in _FUNCTIONS or function in _FLAT_FUNCTIONS:
+        if has_formula:
             return _by_formula(function, args, kwargs)
         own = linalg.FUNCTIONS.get(function) or getattr(function, "_implementation", function)
         return wrapped(own(*args, **kwargs))
     except (TypeError, ValueError, AttributeError, IndexError) as error:
-        if not (needs_floats(error) or "unexpected keyword" in str(error)):
+        is_ours = needs_floats(error) or (has_formula and "unexpected keyword" in str(error))
+        if not is_ours or last_line(error) != user_line():  # or it arose in a user's callback
             raise
-        raise unsupported(f"{function.__module__}.{function.__name__}") from error
+        option = str(error).partition("unexpected keyword argument")[2]
+        name = f"{function.__module__}.{function.__name__}{option and ' with'}{option}"
+        raise unsupported(name) from error
 
 
 @_quietly
@@ -186,28 +205,6 @@ def _adopted(x: Any) -> Any:
     return _adopted(x.to_numpy()) if is_a(x, "pandas", "Series", "DataFrame") else x
 
 
-def _astype(x: Any, dtype: Any, *_: Any, **__: Any) -> Any:
-    kind, x = np.dtype(dtype), np.asarray(x)
-    if kind.hasobject or not x.dtype.hasobject:
-        return x.astype(object)
-    if kind.kind in "biu" and traced_item(x) is None:
-        return numbers(x).astype(kind)
-    formulas = {"bool": truth, "int64": lambda v: elementwise.trunc(seen(v)) + 0.0}
-    formulas["float64"] = lambda v: v * 1.0 if ops.is_boolean(v) or type(v) is int else v
-    if kind.name not in formulas:
-        raise unsupported(f"astype({kind})", otherwise="A Value is a float64: use astype(float).")
-    return np.asarray(each(formulas[kind.name], x), dtype=object)
-
-
-def _filled_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, **_: Any) -> Any:
-    """An array with room for Values."""
-    shape = np.shape(a) if shape is None else shape
-    if dtype is not None and np.dtype(dtype).kind not in "fO":
-        return np.full(shape, fill_value, dtype)
-    kind = dtype or (bool if np.size(a) and _is_mask(a) else float)
-    return np.full(shape, _astype(np.asarray(fill_value, dtype=object), kind), dtype=object)
-
-
 _FLAT_FUNCTIONS: dict[Any, Any] = {
     **elementwise.FLAT_FUNCTIONS,
     **reductions.FLAT_FUNCTIONS,
@@ -218,10 +215,7 @@ _FUNCTIONS: dict[Any, Any] = {
     **reductions.FUNCTIONS,
     **selections.FUNCTIONS,
     **grids.FUNCTIONS,
-    np.full_like: _filled_like,
-    np.empty_like: lambda a, *args, **options: _filled_like(a, 0.0, *args[:1], **options),
-    np.zeros_like: functools.partial(_filled_like, fill_value=0.0),
-    np.ones_like: functools.partial(_filled_like, fill_value=1.0),
+    **casting.FUNCTIONS,
 }
 
 
@@ -241,7 +235,7 @@ class ValueArray(np.ndarray[Any, Any]):
     __array_priority__, __pandas_priority__ = 2000, 5000
 
     def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
-        return wrapped(_astype(self, dtype))
+        return wrapped(astype(self, dtype))
 
 
 # These methods of an array do not ask the protocols.
@@ -260,11 +254,13 @@ class MaskedValues(NDArrayOperatorsMixin, np.ma.MaskedArray[Any, Any]):  # type:
     __array_priority__ = 3000  # type: ignore[misc,assignment]
 
 
-_PLAIN = (float, int, np.floating, np.integer)
 _USUAL = {ValueArray, np.ndarray, Value, float, int, np.float64}
+NUMPY_SCALARS.update((np.float64, np.float32, np.int64))
+# From now on a Value comes straight here, without the method that loaded this file.
+NumberLike.__array_ufunc__ = for_the_class_only(ufunc_on_values)  # type: ignore[method-assign]
 
 
-def wrapped(result: Any, is_noted: bool = False) -> Any:
+def wrapped(result: Any) -> Any:
     """What NumPy made from objects, in the form that it would have on plain numbers.
 
     The scope is told that its Values are NumPy's floats, whose comparisons are NumPy's booleans.
@@ -285,8 +281,10 @@ def wrapped(result: Any, is_noted: bool = False) -> Any:
         return kind(*parts) if hasattr(kind, "_fields") else kind(parts)
     else:
         return np.asarray(result)[()] if kind in (float, bool) else result
-    if not is_noted and (inside := active.get()):
-        inside.note_numpy(items)
+    if inside := active.get():
+        for x in items:
+            if isinstance(x, Node):
+                mark_as_numpys(x, inside)
     return result
 
 

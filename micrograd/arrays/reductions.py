@@ -11,9 +11,10 @@ import numpy as np
 
 from ..core import scope
 from ..core.lists import log_sum_exp, summation
-from .items import across, each, objects, pick
+from .items import across, each, objects, pick, seen
 
 _IN_ONE_NODE = {"add": summation, "logaddexp": log_sum_exp}
+_FINDERS: dict[str, Any] = {"maximum": np.argmax, "minimum": np.argmin}
 _NEUTRAL = {"maximum": -inf, "minimum": inf, "fmax": np.nan, "fmin": np.nan}
 
 
@@ -39,6 +40,8 @@ def reduce(
             return ufunc.reduce(np.zeros(0))  # the identity, or NumPy's error
         if name in _IN_ONE_NODE:
             return _IN_ONE_NODE[name](*line)
+        if name in _FINDERS and not scope.traces:  # the same item, more quickly
+            return line[_FINDERS[name](list(map(seen, line)))]
         is_logic = name.startswith("logical")  # even of one item, the result is a truth
         return functools.reduce(formula, line, *[ufunc.identity] * is_logic)
 
@@ -137,12 +140,6 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     return np.clip(c / deviations[:, None] / deviations, -1, 1)
 
 
-def _dot(a: Any, b: Any) -> Any:
-    if np.ndim(a) and 0 < np.ndim(b) <= 2:
-        return np.matmul(a, b)
-    return np.dot(np.asarray(a), np.asarray(b))
-
-
 def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     bins: list[list[Any]] = [[] for _ in np.bincount(x, minlength=minlength)]
     for i, weight in zip(x, weights, strict=True):
@@ -152,7 +149,7 @@ def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
 
 FUNCTIONS = {
     **{np.mean: _mean, np.var: _var, np.average: _average, np.cov: _cov, np.corrcoef: _corrcoef},
-    **{np.nanmean: _nanmean, np.nanvar: _nanvar, np.dot: _dot, np.bincount: _bincount},
+    **{np.nanmean: _nanmean, np.nanvar: _nanvar, np.bincount: _bincount},
     **{np.nansum: with_nan_as(0, np.sum), np.nancumsum: with_nan_as(0, np.cumsum)},
     **{np.nanprod: with_nan_as(1, np.prod), np.nancumprod: with_nan_as(1, np.cumprod)},
     np.std: lambda a, **options: np.sqrt(_var(a, **options)),

@@ -42,13 +42,14 @@ _FIXES = {
     ),
     r"scipy\.integrate": "Use np.trapezoid, or write the steps as a loop.",
     r"scipy\.interpolate": "Use np.interp or np.polyval.",
+    r"numpy\.take$": "Write table[i].",
     r"piecewise": "Use np.select or np.where.",
 }
 
 _NEEDS_FLOATS = re.compile(
     r"dtype\('O'\)|'numpy\.object_'>|ObjectDType|dtype[ =]object|object (arrays?|dtype|type)"
     r"|not supported for the input types|loop of ufunc does not support|No loop matching"
-    r"|arrays used as indices must be|'(Value|Condition)' object"
+    r"|arrays used as indices must be|interpret 'Value|'(Value|Condition)' object"
     r"|'(float|int)' object has no attribute '(arctan2|hypot|fmod)'",
     re.IGNORECASE,
 )
@@ -72,8 +73,8 @@ def unsupported(name: str, line: SourceLine | None = None, otherwise: str = _OWN
 
 
 def needs_floats(error: BaseException) -> bool:
-    """Whether this is how NumPy, SciPy or a Value says so."""
-    return bool(_NEEDS_FLOATS.search(str(error))) or KEEP_VALUES in str(error)
+    """Whether this is how NumPy or SciPy says so."""
+    return bool(_NEEDS_FLOATS.search(str(error)))
 
 
 def explained(error: BaseException) -> Unsupported | None:
@@ -81,7 +82,7 @@ def explained(error: BaseException) -> Unsupported | None:
     line, text, name = last_line(error), str(error), _library_call(error)
     if _IS_COMPLEX.search(text):
         return unsupported("A complex number", line)
-    if not needs_floats(error):
+    if not (needs_floats(error) or KEEP_VALUES in text):
         return None
     if not name and (ufunc := _UFUNC.search(text)):
         name = ufunc[1] or ufunc[2]

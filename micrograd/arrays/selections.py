@@ -176,6 +176,14 @@ def _choose(a: Any, choices: Any) -> Any:
     return each(lambda i, *items: item_at(list(items), i), a, *choices)
 
 
+def _unique(ar: Any, return_index: bool = False, axis: Any = None, **options: Any) -> Any:
+    if traced_item(ar) is not None:
+        refuse_length(ar)
+    _, first, *rest = np.unique(numbers(ar), True, axis=axis, **options)
+    found = (take(ar, first, axis), *[first] * return_index, *rest)
+    return found if found[1:] else found[0]
+
+
 def _quantile(line: list[Any], shares: list[Any], method: Any, skips_nan: bool) -> list[Any]:
     if not line:
         return [nan] * len(shares)
@@ -221,7 +229,7 @@ def _quantiles(
 
 FUNCTIONS: dict[Any, Any] = {
     **{np.where: _where, np.select: _select, np.choose: _choose, np.copyto: _copyto},
-    **{np.take: take, np.take_along_axis: _take_along_axis},
+    **{np.unique: _unique, np.take: take, np.take_along_axis: _take_along_axis},
     **dict.fromkeys((np.sort, np.partition), _sorting(0)),
     **dict.fromkeys((np.argsort, np.argpartition), _sorting(1)),
     np.putmask: lambda a, mask, values: _copyto(a, np.resize(values, a.shape), where=mask),

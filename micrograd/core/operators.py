@@ -9,17 +9,20 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import ops
-from . import corners, special, switches
-from .clock import now
+from . import corners, node, special, switches
+from .clock import ALWAYS, now
 from .copying import Copyable
 from .karpathy import Handmade
-from .node import adopt, apply, apply_to_one, constant, spelled_out, with_plain
+from .node import adopt, apply, apply_to_one, constant, spelled_out
 from .op import Op, with_array
-from .reals import KEEP_VALUES, Node, bridge, for_the_class_only, is_real
-from .scope import active, trace_of, traces, wants_gradients
+from .reals import KEEP_VALUES, NUMPY_SCALARS, Node, bridge, for_the_class_only, is_real
+from .scope import Scope, active, trace_of, traces, wants_gradients
 
 if TYPE_CHECKING:
     from ..engine import Value
+
+
+_blank = object.__new__
 
 
 def _unary(op: Op) -> Callable[[Any], Value]:
@@ -30,10 +33,46 @@ def _unary(op: Op) -> Callable[[Any], Value]:
     return method
 
 
+def mark_as_numpys(v: Any, inside: Scope) -> None:
+    """A quicker `inside.note_numpy([v])`."""
+    v._is_numpys = True
+    if inside._from_numpy is None:
+        inside.note_numpy(())
+
+
+def _numpys_constant(scalar: Any) -> Value:
+    leaf = constant(float(scalar))
+    if inside := active.get():
+        mark_as_numpys(leaf, inside)
+    return leaf
+
+
+def _with_plain(self: Any, op: Op, other: Any) -> Value:
+    """`self + other` or `self * other`, where `other` is no Value."""
+    kind = type(other)
+    if (kind is not float and kind not in NUMPY_SCALARS) or (y := float(other)) != y:
+        if is_real(other):
+            return spelled_out[op.name](self, constant(other))
+        return with_array(op.name, self, other)  # type: ignore[no-any-return]
+    # The same, spelled out for the usual numbers. Two more calls would take half as long again.
+    leaf, out = _blank(node.Value), _blank(node.Value)  # type: ignore[attr-defined]
+    leaf._number, leaf._gradient = y, 0.0
+    leaf._operation, leaf._born = None, ALWAYS
+    out._operation, out._left, out._right = op, self, leaf
+    out._left_number = x = self._number
+    out._right_number = y
+    out._number, out._gradient, out._born = op.forward(x, y), 0.0, now()
+    if kind is not float and (inside := active.get()):
+        mark_as_numpys(leaf, inside)
+    return out
+
+
 def _binary(op: Op) -> Callable[[Any, Value | float], Value]:
     def method(self: Value, other: Any) -> Any:
         if isinstance(other, Node) or type(other) is float or type(other) is int:
             return apply(op, (self, other))
+        if type(other) in NUMPY_SCALARS:
+            return apply(op, (self, _numpys_constant(other)))
         return op.as_operator(self, other)
 
     return method
@@ -67,13 +106,16 @@ def _comparison(op: Op, test: Callable[[Any, Any], bool]) -> Callable[[Any, Any]
 
     def method(self: Value, other: Any) -> Any:
         if not isinstance(other, Node):
-            if not is_real(other):
+            is_usual = type(other) is float or type(other) in NUMPY_SCALARS
+            if is_usual and not (traces or active.get()):
+                return test(self._number, float(other))
+            if not (is_usual or is_real(other)):
                 return (
                     with_array(op.name, other, self)
                     if swapped
                     else with_array(op.name, self, other)
                 )
-            other = constant(other)
+            other = _numpys_constant(other) if type(other) in NUMPY_SCALARS else constant(other)
         elif by_identity and not active.get() and not (traces and trace_of(self, other)):
             return test(id(self), id(other))  # because people keep nodes in lists
         if scope := (traces and trace_of(self, other)) or active.get():
@@ -118,7 +160,7 @@ class NumberLike(Node, Handmade, Copyable):
     __slots__ = ("__dict__", "__weakref__", "_notes")  # users may add attributes; see notes.py
     _number: float
     _gradient: float
-    _with_plain = with_plain
+    _with_plain = _with_plain
     label = ""
 
     def __init_subclass__(cls) -> None:
@@ -137,6 +179,8 @@ class NumberLike(Node, Handmade, Copyable):
     def __pow__(self, other: Value | float) -> Value:
         if type(other) is int or type(other) is float:
             return apply(corners.fixed_power, (self, other))
+        if type(other) in NUMPY_SCALARS:
+            return apply(corners.fixed_power, (self, _numpys_constant(other)))
         op = corners.power if isinstance(other, Node) else corners.fixed_power
         return op.as_operator(self, other)  # type: ignore[no-any-return]
 

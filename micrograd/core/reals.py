@@ -14,6 +14,9 @@ KEEP_VALUES = (
     "x.astype(float), or fill in np.zeros_like(x, shape=n), where x is a Value or holds some."
 )
 
+NUMPY_SCALARS: set[type] = set()
+"""The types of NumPy's real numbers that have been met. It is quicker than asking again."""
+
 
 class Node:
     """The base of Value. To other libraries it is a real number. To this one it is no plain one."""
@@ -56,6 +59,10 @@ def bridge(*things: Any) -> Any:
 
 def is_real(x: Any) -> bool:
     """Whether `x` is a real number: int, bool, float, Fraction, Decimal or a NumPy scalar."""
+    if type(x) is float or type(x) is int or type(x) in NUMPY_SCALARS:
+        return True
+    if is_a(x, "numpy", "floating", "integer") and x.dtype.kind != "m":
+        NUMPY_SCALARS.add(type(x))
     if isinstance(x, (float, int)):
         return True
     if is_a(x, "numpy", "generic", "ndarray"):

@@ -37,6 +37,13 @@ class Differentiating(Scope):
     def note_variables(self, variables: Sequence[Value]) -> None:
         self._variables.update(map(graph.birth, variables))
 
+    def is_numpys(self, *nodes: Any) -> bool:
+        if self._from_numpy is not None:  # the same, with no search behind a leaf or a source
+            for v in nodes:
+                if v._is_numpys or (v._operation is not None and v in self._from_numpy):
+                    return True
+        return False
+
     def note_gaps(self) -> None:
         self.gaps_at = self.gaps_at or user_line()
 
@@ -112,21 +119,25 @@ def difference_on_numbers(
     )
 
 
-def explain(error: Exception) -> None:
-    """Give the line and the fix, if NumPy, SciPy or pandas failed for want of floats."""
+def explain(error: Exception, kind: type[Exception] = Unsupported) -> None:
+    """Raise an error with the line and the fix, if a library failed for want of floats."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     homes = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames]
     is_pandas = [home for home in homes if home != "micrograd"][-1:] == ["pandas"]
-    is_pandas = is_pandas and not str(error).startswith("Cannot compile")
-    if is_pandas and any(word in str(error) for word in ("Value(", "numeric", "object")):
-        raise TypeError(
+    if str(error).startswith("Cannot compile"):
+        if kind is Unsupported:  # the trace around this call must see its own error first
+            return
+    elif isinstance(error, kind):
+        return
+    elif is_pandas and any(word in str(error) for word in ("Value(", "numeric", "object")):
+        raise kind(
             f"pandas needs floats here, but holds Values ({error!s:.100}).\n  {last_line(error)}\n"
             f"{_USE_ARRAYS}."
         ) from error
     # NumPy or a trace may have put the error that says why inside one of its own.
-    for cause in (error, error.__cause__):
-        if cause and not isinstance(error, Unsupported) and (better := explained(cause)):
-            raise better from error
+    for cause in filter(None, (error, error.__cause__)):
+        if better := cause if isinstance(cause, Unsupported) else explained(cause):
+            raise kind(str(better)) from error
 
 
 def check_nan(

@@ -108,7 +108,7 @@ def run(f: Callable[..., Any], examples: Sequence[Any], plan: Plan) -> tuple[Att
                 if plan.open_sites and isinstance(error, TraceError) and not attempt.in_memory:
                     first_error = first_error or error
                 if not _plan_less(attempt, error):
-                    explain(error)
+                    explain(error, TraceError)
                     raise
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ... import ops
-from ...arrays.items import has_objects, numbers, objects, refuse_length, traced_item
+from ...arrays.items import has_objects, is_mask, numbers, objects, refuse_length, traced_item
 from ...arrays.masks import Picked
 from ...arrays.protocols import wrapped
 from ...engine import Value
@@ -22,7 +22,7 @@ def _keys(key: Any) -> tuple[Any, ...]:
 
 
 def _mask(keys: tuple[Any, ...]) -> Any:
-    return next((k for k in keys if has_objects(k) and all(map(ops.is_boolean, k.flat))), None)
+    return next((k for k in keys if has_objects(k) and is_mask(k)), None)
 
 
 def _places(shape: tuple[int, ...], keys: tuple[Any, ...]) -> tuple[list[Any], tuple[int, ...]]:

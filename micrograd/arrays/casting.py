@@ -1,0 +1,45 @@
+"""`astype`, and `zeros_like` and its kin. Where NumPy would make floats, Values must still fit."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..ops import is_boolean
+from .elementwise import trunc
+from .items import each, is_mask, numbers, seen, traced_item, truth
+from .refusals import unsupported
+
+_FORMULAS = {
+    "bool": truth,
+    "float64": lambda x: x * 1.0 if is_boolean(x) or type(x) is int else x,
+    **dict.fromkeys(("int32", "int64"), lambda x: trunc(seen(x)) + 0.0),
+}
+
+
+def astype(x: Any, dtype: Any) -> Any:
+    kind, x = np.dtype(dtype), np.asarray(x)
+    if kind.hasobject or not x.dtype.hasobject:
+        return x.astype(kind)
+    if kind.kind in "biu" and traced_item(x) is None:
+        return numbers(x).astype(kind)
+    if kind.name not in _FORMULAS:
+        raise unsupported(f"astype({kind})", otherwise="A Value is a float64: use astype(float).")
+    return np.asarray(each(_FORMULAS[kind.name], x), dtype=object)
+
+
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, **_: Any) -> Any:
+    if dtype is None:
+        dtype = bool if np.size(a) and is_mask(a) else float
+    filler = astype(np.asarray(fill_value, dtype=object), dtype)
+    return np.full(np.shape(a) if shape is None else shape, filler)
+
+
+FUNCTIONS: dict[Any, Any] = {
+    np.full_like: _full_like,
+    np.empty_like: lambda a, *args, **options: _full_like(a, 0.0, *args[:1], **options),
+    np.zeros_like: functools.partial(_full_like, fill_value=0.0),
+    np.ones_like: functools.partial(_full_like, fill_value=1.0),
+}
