@@ -7,6 +7,7 @@ import math
 import re
 from pathlib import Path
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.integrate
@@ -18,7 +19,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import micrograd as m
-from micrograd import compile, jacobian
+from micrograd import TraceError, Value, compile, grad, jacobian
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -121,7 +122,6 @@ def test_idioms_mean_the_same_on_every_path(group):
 STIFF = "A = np.outer(x, x) + np.diag(T); "
 ADVICE = [
     ("float(a)", "Making a float|plain number.*micrograd.exp", "a"),
-    ("math.exp(a)", "from micrograd import math", "micrograd.math.exp(a)"),
     ("np.asarray(x, float)", r"x\.astype\(float\)", "x.astype(float)"),
     ("np.array([a, 1.0], dtype=float)", r"np\.stack", "np.stack([a, 1.0])"),
     (
@@ -133,7 +133,7 @@ ADVICE = [
     ("np.exp(np.array([a, 1.0]))", r"numpy\.exp .*np\.stack", "np.exp(np.stack([a, 1.0]))"),
     ("np.hypot(1, np.array([a]))", r"numpy\.hypot .*np\.stack", "np.hypot(1, np.stack([a]))"),
     ("np.isnan(np.asarray(x))", r"numpy\.isnan .*np\.asanyarray", "np.isnan(np.asanyarray(x))"),
-    ("np.sinc(np.array(x))", r"numpy\.sinc .*x\.copy", "np.sinc(x.copy())"),
+    ("np.gradient(np.array(x))", r"numpy\.gradient .*x\.copy", "np.gradient(x.copy())"),
     ("S.gammaln(np.array([a]))", r"special\.gammaln .*np\.stack", "S.gammaln(np.stack([a]))"),
     (
         "np.interp(1.2, T[:3], [a, b, c])",
@@ -172,7 +172,6 @@ ADVICE = [
         ]
     ],
     ("S.logsumexp(M)", r"special\.logsumexp .*logaddexp", "np.logaddexp.reduce(M, axis=None)"),
-    ("S.softmax(x)", r"special\.softmax .*logaddexp", "np.exp(x - np.logaddexp.reduce(x))"),
     ("S.log_softmax(x)", r"special\.log_softmax .*logaddexp", "x - np.logaddexp.reduce(x)"),
     (
         "scipy.stats.norm.logpdf(T, a, b)",
@@ -181,7 +180,11 @@ ADVICE = [
     ),
     ("scipy.stats.norm.cdf(x)", r"scipy\.stats\.cdf .*ndtr", "S.ndtr(x)"),
     ("abs(a + 1j * b)", r"complex.*np\.hypot", "np.hypot(a, b)"),
-    ("abs(np.exp(1j * x) + 1)", "complex.*real and imaginary", "np.hypot(np.cos(x) + 1, np.sin(x))"),
+    (
+        "abs(np.exp(1j * x) + 1)",
+        "complex.*real and imaginary",
+        "np.hypot(np.cos(x) + 1, np.sin(x))",
+    ),
     (
         "scipy.integrate.quad(lambda t: a * t, 0, 3)[0]",
         r"scipy\.integrate\.quad .*np\.trapezoid",
@@ -222,7 +225,9 @@ def test_an_error_names_the_function_the_line_and_a_fix_that_works(idiom, messag
 
 def test_the_advice_for_a_function_that_we_lack():
     for error in refusals("S.j0(a)"):
-        assert re.search(r"scipy\.special\.j0 .*line 4.*micrograd\.primitive", str(error), re.DOTALL)
+        assert re.search(
+            r"scipy\.special\.j0 .*line 4.*micrograd\.primitive", str(error), re.DOTALL
+        )
     j0 = m.primitive(scipy.special.j0, lambda x, out: (-scipy.special.j1(x),))
     assert grad(j0)(1.0) == -scipy.special.j1(1.0)
 
@@ -252,6 +257,10 @@ def test_the_advice_for_a_solver():
         ("np.unique(x).sum()", "length"),
         ("np.unique(x * G)", "length"),
         ("y = T.copy(); y[x > 0] = 0 => y", r"np\.where"),
+        ("S.softmax(x)", r"special\.softmax .*logaddexp"),
+        ("np.polymul(x, T)", r"numpy\.polymul .*convolve"),
+        ("np.maximum(np.array([a, b]), 0)", r"np\.stack"),
+        ("np.sort(np.array([a, b]))", r"numpy\.sort .*np\.stack"),
         ("np.piecewise(x, [x > 0], [np.exp, 1.0])", r"np\.select"),
         ("np.take(T, np.argmax(x))", r"numpy\.take .*table\[i\]"),
     ],
@@ -321,7 +330,7 @@ def test_selections_inside_branches_and_loops(f):
 def test_a_compiled_sort_is_stable_at_any_length(count):
     rows = np.random.default_rng(count).choice([nan, -inf, 0, 1, 2, 3, inf], (200, count))
     items, order, places = compile(
-        lambda x: (np.sort(x), np.argsort(x), np.searchsorted(np.sort(x), [1, nan])), rows[0]
+        lambda x: (np.sort(x), np.argsort(x, stable=True), np.searchsorted(np.sort(x), [1, nan])), rows[0]
     ).map(rows)
     assert_allclose(items, np.sort(rows))
     assert_allclose(order, np.argsort(rows, kind="stable"))

@@ -24,7 +24,7 @@ from .casting import astype
 from .elementwise import COMPARISONS, FLAT, ON_BOOLEANS, OPERATORS
 from .items import has_objects, holds_values, is_mask, numbers, seen, traced_item
 from .masks import Picked
-from .refusals import Unsupported, needs_floats, unsupported
+from .refusals import Unsupported, needs_floats, ufunc_name, unsupported
 
 _FORMULAS = elementwise.FORMULAS | scientific.FORMULAS
 _quietly = np.errstate(all="ignore")  # the flags that Python's floats raise mean nothing here
@@ -121,7 +121,7 @@ def _apply(ufunc: Any, method: str, arrays: list[Any], options: dict[str, Any]) 
         formula = FLAT[name] if name in COMPARISONS else lambda *xs: FLAT[name](*map(seen, xs))
     if formula is None:
         if not any(kinds.startswith("O") for kinds in ufunc.types) or name in ("gcd", "lcm"):
-            raise unsupported(f"{'numpy' if hasattr(np, name) else 'scipy.special'}.{name}")
+            raise unsupported(ufunc_name(name))
     elif method == "reduce":
         return reductions.reduce(ufunc, formula, *arrays, **options)
     elif name not in OPERATORS:

@@ -43,6 +43,7 @@ _FIXES = {
     r"scipy\.integrate": "Use np.trapezoid, or write the steps as a loop.",
     r"scipy\.interpolate": "Use np.interp or np.polyval.",
     r"numpy\.take$": "Write table[i].",
+    r"polymul": "Use np.convolve.",
     r"piecewise": "Use np.select or np.where.",
 }
 
@@ -56,7 +57,9 @@ _NEEDS_FLOATS = re.compile(
 _IS_COMPLEX = re.compile(
     r"'complex' and '(Value|Condition)'|'(Value|Condition)' and 'complex'|number, not complex"
 )
-_UFUNC = re.compile(r"ufunc '?(\w+)'?(?<!does)(?: not| input|$)|no callable (\w+) method")
+_UFUNC = re.compile(r"ufunc '(\w+)'|for ufunc (\w+)|callable (\w+) method|'(?:float|int)'.* '(\w+)'")
+_WRAPPERS = ("._util", "._array_api", "._ufunc_config", "._support_alternative_backends", ".deprecation")
+_BRANCHES = "code that cannot be rewritten branches"  # what a trace says
 
 
 class Unsupported(TypeError):
@@ -79,32 +82,51 @@ def needs_floats(error: BaseException) -> bool:
 
 def explained(error: BaseException) -> Unsupported | None:
     """The error with the function, the line and the fix, if a library failed for want of floats."""
-    line, text, name = last_line(error), str(error), _library_call(error)
-    if _IS_COMPLEX.search(text):
-        return unsupported("A complex number", line)
-    if not (needs_floats(error) or KEEP_VALUES in text):
-        return None
-    if not name and (ufunc := _UFUNC.search(text)):
-        name = ufunc[1] or ufunc[2]
-        is_numpys = hasattr(sys.modules.get("numpy"), name)
-        name = f"{'numpy' if is_numpys else 'scipy.special'}.{name}"
-    if name:
-        return unsupported(name, line, _BUILD if name.startswith("numpy") else _OWN)
-    if KEEP_VALUES in text:
-        return None if str(line) in text else Unsupported.at(line, *text.split(". ", 1))
+    # NumPy, SciPy or a trace may have put the error that says why inside one of its own.
+    for cause in filter(None, (error, error.__cause__)):
+        if isinstance(cause, Unsupported):
+            return cause
+        name, is_handed_over = _library_call(cause if _library_call(cause)[0] else error)
+        line, text = last_line(cause if _has_users_line(cause) else error), str(cause)
+        is_complex, is_refused = _IS_COMPLEX.search(text), KEEP_VALUES in text
+        if not name and needs_floats(cause) and (ufunc := _UFUNC.search(text)):
+            return unsupported(ufunc_name("".join(ufunc.groups(""))), line, _BUILD)
+        if name and (needs_floats(cause) or is_complex or is_refused or _BRANCHES in text):
+            is_built = name.startswith("numpy") and not is_handed_over
+            return unsupported(name, line, _BUILD if is_built else _OWN)
+        if is_complex:
+            return unsupported("Arithmetic with a complex number", line)
+        if is_refused and str(line) not in text:
+            what, fix = text.split(". ", 1)
+            return Unsupported.at(line, what, fix)
     return None
 
 
-def _library_call(error: BaseException) -> str:
-    """The function of NumPy or SciPy that the user's last line called, if it is in Python."""
-    name = ""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        module, function = str(frame.f_globals.get("__name__")), frame.f_code.co_name
-        package, _, rest = module.partition(".")
+def ufunc_name(name: str) -> str:
+    return f"{'numpy' if hasattr(sys.modules['numpy'], name) else 'scipy.special'}.{name}"
+
+
+def _frames(error: BaseException) -> list[tuple[str, str]]:
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    return [(str(frame.f_globals.get("__name__")), frame.f_code.co_name) for frame in frames]
+
+
+def _has_users_line(error: BaseException) -> bool:
+    return any(is_users(module) for module, _ in _frames(error))
+
+
+def _library_call(error: BaseException) -> tuple[str, bool]:
+    """The function of NumPy or SciPy that the user's last line called, if it is in Python.
+
+    Also whether NumPy had handed that call over to us.
+    """
+    name, is_handed_over = "", False
+    for module, function in _frames(error):
+        package, part, *_ = *module.split("."), ""
         if is_users(module):
-            name = ""
-        elif not name and package in ("numpy", "scipy") and not rest.startswith("_lib"):
-            part = rest.partition(".")[0]
-            is_public = part and not part.startswith("_") and part != "lib"
-            name = ".".join([package, *[part] * bool(is_public), function.strip("_")])
-    return name
+            name, is_handed_over = "", False
+        elif not name and package in ("numpy", "scipy") and not module.endswith(_WRAPPERS):
+            is_public = part != "lib" and not part.startswith("_")
+            name = ".".join([package, *[part] * is_public, function.strip("_")])
+        is_handed_over = is_handed_over or (not name and function == "function_on_values")
+    return name, is_handed_over

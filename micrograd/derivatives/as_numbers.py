@@ -134,10 +134,8 @@ def explain(error: Exception, kind: type[Exception] = Unsupported) -> None:
             f"pandas needs floats here, but holds Values ({error!s:.100}).\n  {last_line(error)}\n"
             f"{_USE_ARRAYS}."
         ) from error
-    # NumPy or a trace may have put the error that says why inside one of its own.
-    for cause in filter(None, (error, error.__cause__)):
-        if better := cause if isinstance(cause, Unsupported) else explained(cause):
-            raise kind(str(better)) from error
+    if better := explained(error):
+        raise kind(str(better)) from error
 
 
 def check_nan(

@@ -49,8 +49,9 @@ _REFUSALS = {
         "That is a library's code, a function whose source is missing or has changed, or one "
         "that has yield, global, eval, locals(), or a jump inside with or finally. Move the branch "
         "to a function of its own, in a file or a notebook, or write it with "
-        "micrograd.where(x > 0, a, b), maximum and minimum. For a method of pandas, take "
-        ".to_numpy() and use np.where, np.maximum or np.clip.",
+        "micrograd.where(x > 0, a, b), maximum and minimum. For NumPy, build an array of Values "
+        "with np.stack or np.block, not np.array. For a method of pandas, take .to_numpy() and use "
+        "np.where, np.maximum or np.clip.",
     ),
 }
 
