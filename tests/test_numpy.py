@@ -306,7 +306,7 @@ def masked_in_a_loop(x):
         rest = y[y > 0]
         if y[0] > 1:
             rest += 1
-        y = y - 0.01 * rest.mean()
+        y -= 0.01 * rest.mean()
     return np.sort(y) @ np.arange(6)
 
 
@@ -330,7 +330,8 @@ def test_selections_inside_branches_and_loops(f):
 def test_a_compiled_sort_is_stable_at_any_length(count):
     rows = np.random.default_rng(count).choice([nan, -inf, 0, 1, 2, 3, inf], (200, count))
     items, order, places = compile(
-        lambda x: (np.sort(x), np.argsort(x, stable=True), np.searchsorted(np.sort(x), [1, nan])), rows[0]
+        lambda x: (np.sort(x), np.argsort(x, stable=True), np.searchsorted(np.sort(x), [1, nan])),
+        rows[0],
     ).map(rows)
     assert_allclose(items, np.sort(rows))
     assert_allclose(order, np.argsort(rows, kind="stable"))

@@ -41,6 +41,9 @@ ON_EVERY_PATH = {
     "series and an array": lambda x: (SERIES - x).sum(),
     "series, count": lambda x: (SERIES - x[0]).count() * x[1],
     "series, fillna": lambda x: (SERIES * x[0]).fillna(2.0).sum(),
+    "series, to_numpy": lambda x: np.nanmedian(np.maximum((SERIES * x).to_numpy(), 0.5)),
+    "frame, to_numpy": lambda x: np.maximum((FRAME.fillna(0) * x[0]).to_numpy(), 0.5).sum(),
+    "series, special": lambda x: np.logaddexp(0, np.floor(SERIES * x[0]) + x[1]).sum(),
     "nullable series": lambda x: (SERIES.astype("Float64") * x[0]).sum(),
     "frame": lambda x: ((FRAME - x[0]) ** 2).sum().sum(),
     "nan_to_num": lambda x: (np.nan_to_num(GAPS - x[0]) ** 2).sum(),
@@ -151,7 +154,7 @@ def test_pandas_gives_the_plain_value_or_an_error_wherever_the_gaps_are(f, alway
     "f",
     [
         lambda x: np.nan_to_num(np.array([x, x * np.nan])).sum(),
-        lambda x: pd.DataFrame([x, x * np.nan]).to_numpy().argmax() * x,
+        lambda x: pd.DataFrame([x, x * np.nan]).values.argmax() * x,
         lambda x: np.argmax(np.array([x, x * np.nan])) * x,
     ],
 )

@@ -35,6 +35,9 @@ class ValueSeries(Row):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return ufunc_on_labelled(ufunc, method, inputs, options)
 
+    def to_numpy(self, *args: Any, **options: Any) -> Any:
+        return protocols.wrapped(super().to_numpy(*args, **options))
+
     def _present(self, skipna: bool) -> tuple[list[Any], list[Any]]:
         """The items with 0 for each gap, and whether each one counts."""
         items = self.to_numpy().tolist()

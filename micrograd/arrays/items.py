@@ -14,6 +14,7 @@ from .. import ops
 from ..core.graph import number
 from ..core.reals import Node
 from ..core.scope import trace_of, traces
+from ..core.switches import detached
 
 
 def seen(x: Any) -> Any:
@@ -43,7 +44,9 @@ def item_at(items: list[Any], index: Any) -> Any:
     """`items[index]`, for an index that may be computed."""
     if not isinstance(index := seen(index), Node):
         return items[int(index)]
-    return trace_of(index).take(items, index)
+    item = trace_of(index).take(items, index)
+    # From a plain table, no gradient need look for the item that was taken.
+    return item if any(isinstance(x, Node) for x in items) else detached(item)
 
 
 def has_objects(x: Any) -> bool:

@@ -57,8 +57,16 @@ _NEEDS_FLOATS = re.compile(
 _IS_COMPLEX = re.compile(
     r"'complex' and '(Value|Condition)'|'(Value|Condition)' and 'complex'|number, not complex"
 )
-_UFUNC = re.compile(r"ufunc '(\w+)'|for ufunc (\w+)|callable (\w+) method|'(?:float|int)'.* '(\w+)'")
-_WRAPPERS = ("._util", "._array_api", "._ufunc_config", "._support_alternative_backends", ".deprecation")
+_UFUNC = re.compile(
+    r"ufunc '(\w+)'|for ufunc (\w+)|callable (\w+) method|'(?:float|int)'.* '(\w+)'"
+)
+_WRAPPERS = (
+    "._util",
+    "._array_api",
+    "._ufunc_config",
+    "._support_alternative_backends",
+    ".deprecation",
+)
 _BRANCHES = "code that cannot be rewritten branches"  # what a trace says
 
 
@@ -123,7 +131,8 @@ def _library_call(error: BaseException) -> tuple[str, bool]:
     name, is_handed_over = "", False
     for module, function in _frames(error):
         package, part, *_ = *module.split("."), ""
-        if is_users(module):
+        # C code that goes on after an error makes the user's next callback raise a SystemError.
+        if is_users(module) and not isinstance(error, SystemError):
             name, is_handed_over = "", False
         elif not name and package in ("numpy", "scipy") and not module.endswith(_WRAPPERS):
             is_public = part != "lib" and not part.startswith("_")

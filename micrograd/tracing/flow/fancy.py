@@ -47,7 +47,11 @@ def get(indexer: Any, array: Any, key: Any) -> Any:
     keys = _keys(key)
     if (mask := _mask(keys)) is not None:
         is_whole = len(keys) == 1 and mask.shape == array.shape
-        return indexer.heap.fresh(Picked(array.copy(), mask.copy())) if is_whole else refuse_length(mask)
+        return (
+            indexer.heap.fresh(Picked(array.copy(), mask.copy()))
+            if is_whole
+            else refuse_length(mask)
+        )
     if not any(map(has_objects, keys)):
         return array[keys]
     places, shape = _places(array.shape, keys)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import frames
+from ...arrays.protocols import wrapped
 from ...core import switches
 from ...core.node import apply
 from ...core.source import user_line
@@ -50,7 +51,8 @@ def call(flow: Flow, f: Callable[..., Any], run: Any, /, *args: Any, **options: 
     if numbers and not (is_ours or is_indifferent):
         error = TraceError.at(user_line(), f"{name}() of pandas would miss a nan here", _FIX)
         flow.check(apply(switches.any_of, [x != x for x in numbers], Condition), error)
-    return run(f, *args, **options)
+    result = run(f, *args, **options)
+    return wrapped(result) if name == "to_numpy" else result
 
 
 def _items(thing: Any) -> list[Any]:
