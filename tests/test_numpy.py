@@ -195,6 +195,11 @@ ADVICE = [
         r"scipy\.interpolate\.make_interp_spline .*np\.interp",
         "np.interp(1.2, T, x)",
     ),
+    (
+        "(np.ma.masked_invalid(G) * x).max()",
+        r"numpy\.ma\.max .*filled",
+        "np.nanmax((np.ma.masked_invalid(G) * x).filled(np.nan))",
+    ),
     ("x.astype(np.float32).astype(int)", r"astype\(float32\).*astype\(float\)", "x.astype(int)"),
     ("np.unwrap(x, discont=9)", r"numpy\.unwrap with 'discont'", "x"),
 ]
@@ -261,6 +266,10 @@ def test_the_advice_for_a_solver():
         ("np.polymul(x, T)", r"numpy\.polymul .*convolve"),
         ("np.maximum(np.array([a, b]), 0)", r"np\.stack"),
         ("np.sort(np.array([a, b]))", r"numpy\.sort .*np\.stack"),
+        ("np.diff(x > 0)", r"astype\(int\)"),
+        ("y = M.copy(); row = y[x[:2].argmax()]; row += 1 => y", r"M\[i\] = 2"),
+        ("y = M.copy(); y[:, x[:2].argmax()] *= 2 => y", r"M\[i\] = 2"),
+        ("y = M.copy(); column = y[:, x[:2].argmax()]; y[0] = 0 => column + 1", "one by one"),
         ("np.piecewise(x, [x > 0], [np.exp, 1.0])", r"np\.select"),
         ("np.take(T, np.argmax(x))", r"numpy\.take .*table\[i\]"),
     ],
@@ -343,6 +352,11 @@ def test_a_long_sum_is_one_node_and_a_long_sort_is_none():
     assert [len(y._prev) for y in (x.sum(), np.logaddexp.reduce(x))] == [10_000] * 2
     assert {id(v) for v in np.sort(x)} == {id(v) for v in x}
     assert np.median(x).data == np.median(m.plain(x))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_gap_in_the_data_is_as_quiet_as_among_floats():
+    assert grad(lambda x: np.nansum((x - NAMES["G"]) * NAMES["G"]))(SMOOTH[0])[1] == 2
 
 
 S, mp = scipy.special, mpmath

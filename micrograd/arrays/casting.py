@@ -34,6 +34,8 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, **
     if dtype is None:
         dtype = bool if np.size(a) and is_mask(a) else float
     filler = astype(np.asarray(fill_value, dtype=object), dtype)
+    if dtype is bool and (item := traced_item(a)) is not None and is_boolean(item):
+        filler = np.asarray((item & False) | filler.item())  # so that there is room for a node
     return np.full(np.shape(a) if shape is None else shape, filler)
 
 

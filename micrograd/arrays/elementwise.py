@@ -109,8 +109,9 @@ FLAT: dict[str, Callable[..., Any]] = {
     "signbit": lambda x: (x < 0) | (ops.divide(1.0, x) < 0),
 }
 
-# What arithmetic on NumPy's booleans means.
+# What arithmetic on NumPy's booleans means, where that is not what it means on 0 and 1.
 ON_BOOLEANS = {"add": "logical_or", "multiply": "logical_and"}
+ON_BOOLEANS |= dict.fromkeys(("subtract", "absolute", "matmul", "vecdot"), "")
 
 
 def _nan_to_num(

@@ -79,12 +79,8 @@ def ufunc_on_values(_: Any, ufunc: Any, method: str, *inputs: Any, **options: An
 def _usual(ufunc: Any) -> Any:
     """Its formula, a loop of that, and whether its results are NumPy's floats if an input is."""
     name = ufunc.__name__
-    loop = (
-        ufunc
-        if name in OPERATORS
-        else _quietly(np.frompyfunc(_FORMULAS[name], ufunc.nin, ufunc.nout))
-    )
-    return _FORMULAS[name], loop, name in (*OPERATORS, "divide", "power")
+    loop = ufunc if name in OPERATORS else np.frompyfunc(_FORMULAS[name], ufunc.nin, ufunc.nout)
+    return _FORMULAS[name], _quietly(loop), name in (*OPERATORS, "divide", "power")
 
 
 @_quietly
@@ -105,14 +101,15 @@ def _with_options(
 
 def _apply(ufunc: Any, method: str, arrays: list[Any], options: dict[str, Any]) -> Any:
     name = ufunc.__name__
-    if ufunc in linalg.FUNCTIONS and not options:
-        return linalg.FUNCTIONS[ufunc](*arrays)
     is_traced = traces and traced_item(*arrays, options.get("where")) is not None
     if is_traced and name in ON_BOOLEANS and is_mask(arrays[0]):
         if method not in ("__call__", "outer", "at"):  # these count
             arrays[0] = astype(arrays[0], float)
-        elif is_mask(arrays[-1]):
-            name = ON_BOOLEANS[name]
+        elif is_mask(arrays[-1]) and not (name := ON_BOOLEANS[name]):
+            fix = "Use &, | and ^ on masks, or count with mask.astype(int)."
+            raise Unsupported.at(user_line(), f"numpy.{ufunc.__name__} has booleans here", fix)
+    if ufunc in linalg.FUNCTIONS and not options:
+        return linalg.FUNCTIONS[ufunc](*arrays)
     formula: Any = _FORMULAS.get(name)
     if name in FLAT:
         if not is_traced and method != "at" and not _wants_comparisons(name):

@@ -43,6 +43,7 @@ _FIXES = {
     r"scipy\.integrate": "Use np.trapezoid, or write the steps as a loop.",
     r"scipy\.interpolate": "Use np.interp or np.polyval.",
     r"numpy\.take$": "Write table[i].",
+    r"numpy\.ma\.": "Mark the gaps with nan, by .filled(np.nan), and use np.nanmax and its kin.",
     r"polymul": "Use np.convolve.",
     r"piecewise": "Use np.select or np.where.",
 }
@@ -50,7 +51,7 @@ _FIXES = {
 _NEEDS_FLOATS = re.compile(
     r"dtype\('O'\)|'numpy\.object_'>|ObjectDType|dtype[ =]object|object (arrays?|dtype|type)"
     r"|not supported for the input types|loop of ufunc does not support|No loop matching"
-    r"|arrays used as indices must be|interpret 'Value|'(Value|Condition)' object"
+    r"|'Value' and 'str'|interpret 'Value|'(Value|Condition)' object"
     r"|'(float|int)' object has no attribute '(arctan2|hypot|fmod)'",
     re.IGNORECASE,
 )
@@ -134,7 +135,11 @@ def _library_call(error: BaseException) -> tuple[str, bool]:
         # C code that goes on after an error makes the user's next callback raise a SystemError.
         if is_users(module) and not isinstance(error, SystemError):
             name, is_handed_over = "", False
-        elif not name and package in ("numpy", "scipy") and not module.endswith(_WRAPPERS):
+        elif (
+            (not name or (part == "ma" and ".ma." not in name))
+            and package in ("numpy", "scipy")
+            and not module.endswith(_WRAPPERS)
+        ):
             is_public = part != "lib" and not part.startswith("_")
             name = ".".join([package, *[part] * is_public, function.strip("_")])
         is_handed_over = is_handed_over or (not name and function == "function_on_values")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator
 from math import inf, nan
@@ -146,6 +147,12 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
     return np.where(bins[0] > bins[-1], falling, np.searchsorted(bins, x, side))
 
 
+def _unravel_index(indices: Any, shape: Any) -> Any:
+    problem = ValueError(f"An index is out of bounds for the shape {shape}")
+    scope.current().check(np.any((indices < 0) | (indices >= math.prod(shape))), problem)
+    return tuple(indices // math.prod(shape[k + 1 :]) % n for k, n in enumerate(shape))
+
+
 def _from_either_end(line: list[Any], index: Any) -> Any:
     return item_at(line, pick(seen(index) < 0, index + len(line), index))
 
@@ -243,6 +250,6 @@ FUNCTIONS: dict[Any, Any] = {
 FLAT_FUNCTIONS: dict[Any, Any] = {
     **{np.argmax: _arg_best(operator.le), np.nanargmax: _skipping_nan(-inf, np.argmax)},
     **{np.argmin: _arg_best(operator.ge), np.nanargmin: _skipping_nan(inf, np.argmin)},
-    **{np.searchsorted: _searchsorted, np.digitize: _digitize},
+    **{np.searchsorted: _searchsorted, np.digitize: _digitize, np.unravel_index: _unravel_index},
     **dict.fromkeys((np.nonzero, np.flatnonzero, np.argwhere), refuse_length),
 }

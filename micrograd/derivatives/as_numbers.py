@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -20,6 +21,10 @@ from . import trees
 _USE_ARRAYS = (
     "Work on arrays, and take the gaps out by the data's own mask before they meet a Value: "
     "ok = ~np.isnan(data), and then np.array(model)[ok] - np.array(data)[ok]"
+)
+_INDEX = (
+    "An index that depends on the inputs needs a function whose source is in a file or a notebook. "
+    "To change a row or a column that it picks, assign to it, as in M[i] = 2 * M[i]."
 )
 
 
@@ -133,6 +138,10 @@ def explain(error: Exception, kind: type[Exception] = Unsupported) -> None:
         raise kind(
             f"pandas needs floats here, but holds Values ({error!s:.100}).\n  {last_line(error)}\n"
             f"{_USE_ARRAYS}."
+        ) from error
+    elif kind is not Unsupported and re.match("only integers, |arrays used as indices", str(error)):
+        raise kind(
+            f"Cannot compile this index ({error}).\n  {last_line(error)}\n{_INDEX}"
         ) from error
     if better := explained(error):
         raise kind(str(better)) from error

@@ -56,14 +56,14 @@ def get(indexer: Any, array: Any, key: Any) -> Any:
         return array[keys]
     places, shape = _places(array.shape, keys)
     result = wrapped(objects([indexer.get(array, place) for place in places], shape))
-    # On plain numbers, x[:, i] is a view. A write to this copy would not reach x.
-    result.flags.writeable = any(np.ndim(k) for k in keys)
-    return result[()]
+    if not any(np.ndim(k) for k in keys if not isinstance(k, slice)):
+        indexer.note_copy(array, indexer.heap.fresh(result))
+    return result if shape else result[()]
 
 
 def put(indexer: Any, array: Any, key: Any, items: Any) -> None:
     keys = _keys(key)
-    if not any(map(has_objects, keys)):
+    if not any(map(has_objects, keys)) and id(array) not in indexer.views:
         return indexer.set(array, keys, items)  # type: ignore[no-any-return]
     if not has_objects(array):
         refuse(
@@ -72,13 +72,15 @@ def put(indexer: Any, array: Any, key: Any, items: Any) -> None:
         )
     if (mask := _mask(keys)) is None:
         places, shape = _places(array.shape, keys)
-        for place, item in zip(places, np.broadcast_to(items, shape).flatten(), strict=True):
+        for place, item in zip(
+            places, np.broadcast_to(items, shape).flatten().tolist(), strict=True
+        ):
             indexer.set(array, place, item)
     elif len(keys) == 1 and mask.shape == array.shape[: mask.ndim]:
         is_row = mask.ndim < array.ndim and not isinstance(items, Picked)
         is_row = is_row and np.ndim(items) <= array.ndim - mask.ndim
         items = items if is_row else Picked(array, mask).in_full(items)
         spread = mask.reshape(mask.shape + (1,) * (array.ndim - mask.ndim))
-        np.copyto(indexer.heap.touch(array), items, where=spread)
+        indexer.set(array, ..., np.where(spread, items, array))
     else:
         refuse_length(mask)

@@ -136,7 +136,16 @@ class Indexer:
 
     def _spoil_copies(self, root: Any) -> None:
         for row in self._copies.pop(id(root), ()):
+            if is_ndarray(row):
+                row.flags.writeable = True
             self.heap.spoil(row, IN_MEMORY)
+
+    def note_copy(self, container: Any, part: Any) -> None:
+        """On plain numbers `part` would be a view, so neither may change behind the other."""
+        root = self.views.get(id(container), (None, container))[1]
+        self._copies.setdefault(id(root), []).append(part)
+        if is_ndarray(part):
+            part.flags.writeable = False
 
     def _table(self, root: Any) -> Table:
         if id(root) in self.held:
@@ -230,7 +239,8 @@ class Indexer:
             if isinstance(like, tuple):
                 return trees.like(like, row)
         self.views[id(self.heap.fresh(row))] = row, table.root, place
-        self._copies.setdefault(id(table.root), []).extend([row] * is_read)
+        if is_read:
+            self.note_copy(table.root, row)
         return row
 
     def _unread(self, table: Table) -> Any:
@@ -274,9 +284,12 @@ class Indexer:
         return index, offsets
 
     def set(self, container: Any, key: Any, number: Any) -> None:
-        if self._picks_several(container, key):
+        is_several = self._picks_several(container, key)
+        found = None if is_several else self._locate(container, key)
+        is_part = len(found[1]) < len(found[0].shape) if found else id(container) in self.views
+        if is_several or (is_part and is_ndarray(container)):
             return _fancy().put(self, container, key, number)  # type: ignore[no-any-return]
-        if not (found := self._locate(container, key)):
+        if not found:
             if self.flow.is_conditional and not is_transparent(container):
                 refuse(
                     f"a {type(container).__name__} is written to on some paths only",
