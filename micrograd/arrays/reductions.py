@@ -41,7 +41,7 @@ def reduce(
         if name in _IN_ONE_NODE:
             return _IN_ONE_NODE[name](*line)
         if name in _FINDERS and not scope.traces:  # the same item, more quickly
-            return line[_FINDERS[name](list(map(seen, line)))]
+            return line[_FINDERS[name](np.fromiter(map(seen, line), float))]
         is_logic = name.startswith("logical")  # even of one item, the result is a truth
         return functools.reduce(formula, line, *[ufunc.identity] * is_logic)
 

@@ -51,7 +51,7 @@ _FIXES = {
 _NEEDS_FLOATS = re.compile(
     r"dtype\('O'\)|'numpy\.object_'>|ObjectDType|dtype[ =]object|object (arrays?|dtype|type)"
     r"|not supported for the input types|loop of ufunc does not support|No loop matching"
-    r"|'Value' and 'str'|interpret 'Value|'(Value|Condition)' object"
+    r"|'Value' and 'str'|float: '\?'|interpret 'Value|arrays used as indices|'(Value|Condition)' object"
     r"|'(float|int)' object has no attribute '(arctan2|hypot|fmod)'",
     re.IGNORECASE,
 )

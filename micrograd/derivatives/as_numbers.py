@@ -139,12 +139,12 @@ def explain(error: Exception, kind: type[Exception] = Unsupported) -> None:
             f"pandas needs floats here, but holds Values ({error!s:.100}).\n  {last_line(error)}\n"
             f"{_USE_ARRAYS}."
         ) from error
-    elif kind is not Unsupported and re.match("only integers, |arrays used as indices", str(error)):
+    if better := explained(error):
+        raise kind(str(better)) from error
+    if kind is not Unsupported and re.match("only integers, |arrays used as indices", str(error)):
         raise kind(
             f"Cannot compile this index ({error}).\n  {last_line(error)}\n{_INDEX}"
         ) from error
-    if better := explained(error):
-        raise kind(str(better)) from error
 
 
 def check_nan(
