@@ -36,7 +36,7 @@ _REFUSALS = {
         "this makes a plain number of a Value, which would freeze its present number",
         f"{KEEP_VALUES} A size must be a plain number: pass it through a closure.",
     ),
-    "read length": (
+    "length": (
         "the length of this array depends on the inputs",
         "Keep every item: write np.where(mask, a, b), or give a sum or a mean where=mask.",
     ),
