@@ -33,7 +33,7 @@ def _linspace(
 def _geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
     shares = np.linspace(0, 1, num, endpoint)
     points = start * np.exp(np.multiply.outer(shares, np.log(np.divide(stop, start))))
-    points[-1:] = stop if endpoint else points[-1:]
+    points[-1:] = stop + 0 * start if endpoint else points[-1:]  # exact, unless start is nan
     points[:1] = start
     return points
 

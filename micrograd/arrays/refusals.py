@@ -51,8 +51,8 @@ _FIXES = {
 _NEEDS_FLOATS = re.compile(
     r"dtype\('O'\)|'numpy\.object_'>|ObjectDType|dtype[ =]object|object (arrays?|dtype|type)"
     r"|not supported for the input types|loop of ufunc does not support|No loop matching"
-    r"|'Value' and 'str'|float: '\?'|interpret 'Value|arrays used as indices|'(Value|Condition)' object"
-    r"|'(float|int)' object has no attribute '(arctan2|hypot|fmod)'",
+    r"|'Value' and 'str'|float: '\?'|interpret 'Value|arrays used as indices"
+    r"|'(Value|Condition)' object|'(float|int)' object has no attribute '(arctan2|hypot|fmod)'",
     re.IGNORECASE,
 )
 _IS_COMPLEX = re.compile(
