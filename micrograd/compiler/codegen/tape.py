@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,15 +38,18 @@ class Tape:
     def array(self) -> NDArray[np.int32]:
         return np.array([*self.ints, 0], dtype=np.int32)
 
-    def emit(self, module: Module) -> None:
-        """Write the kernels, and `play(memory, ints, start, stop, crew)`."""
+    def emit(self, module: Module, built: Mapping[Kernel, int] | None = None) -> None:
+        """Write `play(memory, ints, start, stop, crew)`, and each kernel that is not `built`."""
+        names = []
         for kernel, number in self.kernels.items():
-            kernel.emit(
-                Frame(module.function(f"kernel{number}", "void", "double*", "i32*", "i64", "i64"))
-            )
-        names = ", ".join(f"ptr @kernel{number}" for number in self.kernels.values())
+            if built and kernel in built:
+                names.append(f"ptr inttoptr (i64 {built[kernel]} to ptr)")
+                continue
+            names.append(f"ptr @kernel{number}")
+            kinds = "double*", "i32*", "i64", "i64"
+            kernel.emit(Frame(module.function(f"kernel{number}", "void", *kinds, public=True)))
         module.declarations["kernels"] = (
-            f"@kernels = constant [{len(self.kernels)} x ptr] [{names}]"
+            f"@kernels = constant [{len(names)} x ptr] [{', '.join(names)}]"
         )
 
         f = module.function("play", "void", "double*", "i32*", "i64", "i64", "i64*")

@@ -8,7 +8,7 @@ Nothing here knows about networks: a layer is found because its neurons share th
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...tracing.flat import Graph, Nodes, halves
@@ -92,9 +92,12 @@ class Schedule:
             if ops[node] in ("dot", "peak", "take"):
                 by_depth[depth[node]].append(node)
 
+        # Spelled out, the rows of a triangle would each need code of their own.
+        is_ragged = len({len(args[n]) for n in reductions}) > 32
+        few, many = (16, 16) if is_ragged else (64, 128)
         trailing = []
         for nodes in by_depth.values():
-            if sum(len(args[n]) for n in nodes) < 64 and spell_out:
+            if sum(len(args[n]) for n in nodes) < few and spell_out:
                 continue
             vectors = {n: halves(args[n]) for n in nodes if ops[n] == "dot"}
             sharing = Counter(vector for pair in vectors.values() for vector in pair)
@@ -106,11 +109,11 @@ class Schedule:
                     self.looped.add(node)
                     if any(not any(map(at, v)) and ops[v[-1]] == "input" for v in pair):
                         self.layers.add(node)
-                elif spell_out and pair and len({*map(at, pair[0])}) > max(8, len(pair[0]) // 8):
+                elif spell_out and not is_ragged and pair and _is_spread(pair[0], at):
                     trailing.append(node)
                 else:
                     loose.append(node)
-            if sum(len(args[n]) for n in loose) > 128:
+            if sum(len(args[n]) for n in loose) > many:
                 lengths = Counter(len(args[n]) for n in loose)
                 usual = {k for k, count in lengths.items() if k <= 9 and 2 * count >= len(loose)}
                 self.looped.update(n for n in loose if len(args[n]) not in usual)
@@ -284,3 +287,8 @@ class Schedule:
                 rest += (node for row_nodes in matrix for node in row_nodes)
         if rest:
             yield Reductions(rest)
+
+
+def _is_spread(terms: Nodes, depth: Callable[[int], int]) -> bool:
+    """Whether the terms of a sum appear one by one, along a chain."""
+    return len({*map(depth, terms)}) > max(8, len(terms) // 8)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ...derivatives import trees
 from ...tracing.flat import Graph
@@ -16,6 +18,17 @@ from ..plan.simplify import simplify
 from . import native
 
 _QUICK = 100_000  # cycles. A longer call lets go of the interpreter's lock while it runs.
+_MANY = 30  # kernels
+
+
+@dataclass
+class _Built:
+    owner: native.Native
+    address: int
+
+
+_kernels: WeakValueDictionary[Any, _Built] = WeakValueDictionary()
+"""Those of the large programs that are alive. Programs for inputs of other lengths share many."""
 
 
 class Single:
@@ -36,7 +49,10 @@ class Single:
 
         module, end = Module(), len(layout.tape.ints)
         layout.tape.shared = False
-        layout.tape.emit(module)
+        cpu, kernels = native.target(), layout.tape.kernels
+        shared = kernels if len(kernels) > _MANY else {}
+        self.kernels = {k: found for k in shared if (found := _kernels.get((k, cpu)))}
+        layout.tape.emit(module, {k: found.address for k, found in self.kernels.items()})
         f = module.function("run", "void", "double*", "i32*", "i64", "i64", public=True)
         f.call("play", "void", *f.arguments, f.arguments[1])
         is_quick = layout.tape.work < _QUICK and not layout.blocks
@@ -45,6 +61,9 @@ class Single:
             addresses = layout.addresses(graph.inputs).tolist(), self.outputs.tolist()
             entry.Entry(module).emit(forms, addresses, end, self.gates_dropped or checked)
         self.native = native.build(module)
+        for kernel in shared.keys() - self.kernels.keys():
+            address = self.native.address(f"kernel{kernels[kernel]}")
+            self.kernels[kernel] = _kernels[kernel, cpu] = _Built(self.native, address)
         self.run, self.tape_address = self.native.function("run", 4), self.ints.ctypes.data
 
     def __call__(self, parts: Sequence[Any], row: int | None = None) -> Array:
