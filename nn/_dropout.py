@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import random
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 from micrograd import Value, where
-from micrograd.core import graph, scope
+from micrograd.core import scope
 from micrograd.core.reals import real
 from micrograd.derivatives import trees
 
@@ -27,6 +28,7 @@ draws: ContextVar[Draw | None] = ContextVar("draws", default=None)
 """Where Dropout gets its random numbers just now. In a plain call, nowhere."""
 
 _open_blocks = Value(0.0)  # a Value, since a compiled program reads those at every call
+_counting = threading.Lock()
 
 _BY_HAND = "Train with nn.fit, which compiles Dropout, or leave this step uncompiled."
 
@@ -60,11 +62,13 @@ class Dropout(Module):
 def training() -> Iterator[None]:
     """Make every Dropout act inside the block, for a loop of your own. `random.seed` repeats it."""
     token = draws.set(random.random)
-    graph.set_numbers([_open_blocks], [graph.number(_open_blocks) + 1])
+    with _counting:
+        _open_blocks.data += 1
     try:
         yield
     finally:
-        graph.set_numbers([_open_blocks], [graph.number(_open_blocks) - 1])
+        with _counting:
+            _open_blocks.data -= 1
         draws.reset(token)
 
 

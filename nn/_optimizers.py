@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from micrograd import Value, sqrt
-from micrograd.core import graph
+from micrograd.core import graph, scope
 from micrograd.core.reals import real
 
 from ._module import Module, assign
@@ -59,7 +60,42 @@ class Optimizer:
 
     def step(self) -> None:
         """Change every weight by its present gradient."""
-        self._commit(self._propose(), steps=self.steps + 1)
+        if scope.traces and (trace := scope.active.get()) in scope.traces:
+            self._trace_step(trace.acting("calls an optimiser's step()"))  # type: ignore[union-attr]
+        else:
+            self._commit(self._propose(), steps=self.steps + 1)
+
+    def _trace_step(self, effects: Any) -> None:
+        """Inside `compile`. The program reads `_state` at each call, and then sets it."""
+        from micrograd.tracing.errors import refuse
+
+        if isinstance(self.lr, Value) or id(self) in effects.states:
+            refuse(
+                "this sets an optimiser's lr, or has it take a second step",
+                "Take one step in each call, and set lr between calls or make it a schedule.",
+            )
+        settings, size = self._settings(self._rate(self.steps)), len(self.params)
+        first = 1 + len(settings)
+
+        def change(state: list[Any]) -> list[Any]:
+            update = self._rule(state[0] + 1, *state[1:first])
+            memory = [state[start : start + size] for start in range(first, len(state), size)]
+            data, grads = [p.data for p in self.params], [p.grad for p in self.params]
+            weights, *new = zip(*map(update, data, grads, *memory), strict=True)
+            for p, number in zip(self.params, weights, strict=True):
+                p.data = number
+            # The plain settings make two runs differ, and so an error, if the function sets them.
+            return [state[0] + 1, *settings, *chain(*new)]
+
+        effects.update(self, change)
+
+    def _state(self) -> list[float]:
+        return [self.steps, *self._settings(self._rate(self.steps)), *chain(*self.memory)]
+
+    def _set_state(self, numbers: list[float]) -> None:
+        size = len(self.params)
+        starts = range(len(numbers) - size * len(self.memory), len(numbers), size)
+        self.steps, self.memory = int(numbers[0]), [numbers[i : i + size] for i in starts]
 
     def _propose(self) -> list[Sequence[float]]:
         """The new weights, then the new memory."""
@@ -116,7 +152,8 @@ class SGD(Optimizer):
 
     def _rule(self, step: Any, /, *settings: Any) -> Update:
         lr, momentum, weight_decay = settings
-        descent, kept, coasting = -lr, 1 - weight_decay, bool(self.momentum)
+        descent, kept = -lr, 1 - weight_decay
+        coasting = isinstance(momentum, Value) or momentum != 0
 
         def update(weight: Any, gradient: Any, last_change: Any) -> tuple[Any, ...]:
             change = descent * gradient + momentum * last_change if coasting else descent * gradient

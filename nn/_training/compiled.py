@@ -57,7 +57,7 @@ class NativeTrainer:
             [self._group(cases, rows) for rows in by_shape(cases.X, cases.Y)]
             for cases in job.all_cases
         ]
-        self.runs: dict[tuple[bool, bool], Run] = {}
+        self.runs: dict[Any, Run] = {}
 
     def _group(self, cases: Cases, rows: Sequence[int]) -> _Group:
         job, case = self.job, cases.row(rows[0])
@@ -90,7 +90,7 @@ class NativeTrainer:
 
     def _run(self) -> Run:
         job, (groups, *held_out) = self.job, self.groups
-        key = self.exact, bool(getattr(self.optimizer, "momentum", 0))  # the rule's one branch
+        key = self.exact, tuple(map(bool, self.optimizer._settings(1.0)))
         if key not in self.runs:
             only = groups[0].traced if len(groups) == 1 else None
             size, are_all = job.batch_size, job.steps_per_epoch == 1
@@ -98,7 +98,9 @@ class NativeTrainer:
 
             def build() -> Descent:
                 batch = Batch(only.case, size, self.exact, are_all) if only else None
-                return Descent(batch, len(self.weights), trace_rule(self.optimizer), *options)
+                return Descent(
+                    batch, len(self.weights), trace_rule(self.optimizer, key[1]), *options
+                )
 
             about = only, len(self.weights), type(self.optimizer), *key, are_all, *options
             code = kept(("descent", *about), build, lambda made: size_of(made.plan.graph))

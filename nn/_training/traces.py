@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -97,9 +97,11 @@ def _trace_case(job: Job, x: Any, y: Any, key: tuple[Any, ...]) -> TracedCase:
     )
 
 
-def trace_rule(optimizer: Any) -> Graph:
-    def step(controls: list[Value], own: list[Value]) -> Any:
-        return optimizer._rule(*controls)(*own)
+def trace_rule(optimizer: Any, in_use: Sequence[bool]) -> Graph:
+    """The graph of its rule, with a plain 0 for each setting that is not in use."""
 
-    examples = [[1.0, *optimizer._settings(1.0)], [1.0] * (2 + len(optimizer.memory))]
-    return trace(step, examples).graph
+    def step(controls: list[Value], own: list[Value]) -> Any:
+        settings = [x if used else 0.0 for x, used in zip(controls[1:], in_use, strict=True)]
+        return optimizer._rule(controls[0], *settings)(*own)
+
+    return trace(step, [[0.5] * (1 + len(in_use)), [1.0] * (2 + len(optimizer.memory))]).graph

@@ -356,6 +356,7 @@ def test_counters_in_slots_and_classes_are_refused():
             train(kind(1), [1.0], [1.0], compiled=True)
 
 
+@pytest.mark.filterwarnings("ignore:This run is not compiled")
 def test_by_default_what_cannot_be_traced_or_would_not_pay_runs_eagerly():
     X, Y = data(3000, 3)
     model = nn.MLP(3, [8, 1], seed=0)

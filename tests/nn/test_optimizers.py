@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 
+import micrograd
 import nn
 from micrograd import Value
 
@@ -66,3 +67,47 @@ def test_a_pickled_optimiser_carries_on():
 def test_mistakes_get_the_fix(attempt, fix):
     with pytest.raises((TypeError, ValueError), match=fix):
         attempt()
+
+
+def stepping(make):
+    model = nn.MLP(2, [4, 1], activation=micrograd.tanh, seed=0)
+    optimizer = make(model.parameters())
+
+    def step(x, y):
+        optimizer.zero_grad()
+        nn.squared_error(model(x), y).backward()
+        if y > 0:
+            optimizer.step()
+
+    return model, optimizer, step
+
+
+@pytest.mark.parametrize(
+    "make", [lambda ws: nn.SGD(ws, 0.1), lambda ws: nn.Adam(ws, lambda steps: 0.1 / (1 + steps))]
+)
+def test_a_compiled_step_follows_the_optimiser_as_it_stands_at_each_call(make):
+    def run(compiled):
+        model, optimizer, step = stepping(make)
+        step = micrograd.compile(step, [0.0, 0.0], 1.0) if compiled else step
+        for i in range(12):
+            step([1.0, i / 9], math.sin(i))
+            if i == 5:
+                optimizer.step()
+                optimizer.momentum, optimizer.weight_decay = 0.5, 0.01
+        return [optimizer.steps, *optimizer.memory[-1], *model.state_dict().values()]
+
+    assert run(True) == pytest.approx(run(False), rel=1e-11)
+
+
+@pytest.mark.parametrize(
+    "also",
+    [
+        lambda optimizer, y: optimizer.step(),
+        lambda optimizer, y: setattr(optimizer, "lr", y),
+        lambda optimizer, y: setattr(optimizer, "lr", optimizer.lr / 2),
+    ],
+)
+def test_a_compiled_step_never_freezes_a_rate(also):
+    _, optimizer, step = stepping(lambda weights: nn.SGD(weights, 0.1))
+    with pytest.raises(micrograd.TraceError):
+        micrograd.compile(lambda x, y: (also(optimizer, y), step(x, y))[1], [0.0, 0.0], 1.0)

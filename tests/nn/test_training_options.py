@@ -221,6 +221,7 @@ def test_no_program_freezes_a_mask():
     model = network(0.5)
     program = m.compile(model, X[0])
     assert program(X[1]) == pytest.approx(model(X[1]).data)
+    m.compile(nn.training()(lambda x: 2 * x), 1.0)(1.0)  # a block with nothing to drop is harmless
     with nn.training():
         with pytest.raises(TraceError, match="one mask would be repeated"):
             m.compile(model, X[0])
