@@ -2,7 +2,7 @@
 
 import pytest
 
-from micrograd import expm1, plain
+from micrograd import expm1, implicit, plain
 from micrograd.testing import GradientError, check_gradients
 
 
@@ -47,6 +47,11 @@ def test_the_message_gives_the_line_the_fixes_and_the_page(f, point, line, slope
 def test_a_solver_on_plain_numbers_is_sent_to_implicit_too():
     with pytest.raises(GradientError, match=r"no gradient behind it.*micrograd\.implicit"):
         check_gradients(lambda a: newton(plain(a)), 7.0)
+
+
+@pytest.mark.parametrize("solve", [bisection, newton])
+def test_the_advice_for_a_solver_works(solve):
+    check_gradients(lambda a: implicit(lambda x: x**3 + x - a, solve(a)), 10.0)
 
 
 def test_the_advice_for_a_shortcut_works():
