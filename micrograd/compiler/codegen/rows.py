@@ -35,22 +35,19 @@ def load(
 
 
 def store(
-    array: Pointer, width: int, rows: Sequence[Reg], lanes: Pointer, addresses: Pointer
+    array: Pointer, width: int, pitch: Reg, count: Reg, lanes: Pointer, addresses: Pointer
 ) -> Reg:
-    """The reverse of `load`. Returns whether any of the numbers is nan."""
-    f, starts = array.f, [array + row * width for row in rows]
+    """Copy `count` numbers from `lanes + addresses[j]` to column j. Says whether any is nan.
+
+    Each column lies in one piece, `pitch` after the last, and has room for whole vectors.
+    """
+    f = array.f
     found = f.variable(f.constant(0, "i1").splat(VECTOR))
-
-    def square(column: Reg | int, count: int) -> None:
-        columns = [lanes.load((addresses + column)[j], VECTOR) for j in range(count)]
-        for vector in columns:
+    with f.loop(0, width) as j:
+        source, target = lanes + addresses[j], array + j * pitch
+        with f.loop(0, count, VECTOR) as i:
+            target[i] = vector = source.load(i, VECTOR)
             found[0] = found[0] | vector.is_nan()
-        for start, vector in zip(
-            starts, transpose(columns + columns[-1:] * (VECTOR - count)), strict=True
-        ):
-            (start + column).store_first(count, vector)
-
-    _by_squares(f, width, square)
     return found[0].any()
 
 

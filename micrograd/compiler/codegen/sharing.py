@@ -10,9 +10,10 @@ from .ir import Function, Module, Pointer, Reg
 
 WORTH_SHARING = 20_000  # cycles; handing work over takes about a thousand
 
-# A crew is an array with a cache line for the leader (the number of threads, and whether to stop)
+# A crew is an array with a cache line for the leader (how many threads, and whether to stay awake)
 # and one for each helper: its state, then the kernel, memory, table and share that it is to run.
 LINE = 16
+_PATIENCE = 300_000  # looks for work before a helper goes to sleep: about 0.3 ms
 _IDLE, _POSTED, _TAKEN = range(3)
 
 
@@ -68,5 +69,10 @@ def share(f: Function, crew: Pointer, kernel: Reg, memory: Pointer, table: Point
 def emit_helper(module: Module) -> None:
     f = module.function("help", "void", "i64*", "i64", public=True)
     crew, number = f.arguments
-    with _waiting(f, lambda: _peek(crew + 1).equals(0)):
-        _do_if_posted(f, crew + number * LINE)
+    box, patience = crew + number * LINE, f.variable(_PATIENCE)
+    with _waiting(f, lambda: patience[0] > 0):
+        is_wanted = _peek(box).differs(_IDLE) | (
+            _peek(crew + 1).differs(0) & (number < _peek(crew))
+        )
+        patience[0] = is_wanted.pick(_PATIENCE, patience[0] - 1)
+        _do_if_posted(f, box)

@@ -65,5 +65,3 @@ class Tape:
             if self.shared:
                 with f.when(alone.equals(0)):
                     sharing.share(f, helpers, kernel_address, memory, entry + 3)
-        if self.shared:
-            sharing.emit_helper(module)

@@ -7,6 +7,7 @@ depends on the job alone, so the sums come out the same on any number of threads
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from . import crew, native
 
 # What a shard needs to know, kept in the first memory. All but the share are ints.
 _ARRAYS, _ORDER, _SIZE, _SEED, _RELOAD, _STOP, _SHARE = range(7)
+_FEW_SHARDS = 8
 
 
 class Case(NamedTuple):
@@ -61,13 +63,16 @@ def _lanes_for(batch: int, nodes: int) -> int:
         return 1
     most = min(128, max(VECTOR, 200_000 // nodes // VECTOR * VECTOR))
     blocks = -(-batch // most)
-    even = min(crew.MOST_THREADS, 1 << (blocks.bit_length() - 1))  # so that shards get equal shares
+    even = min(_FEW_SHARDS, 1 << (blocks.bit_length() - 1))  # so that shards get equal shares
     return padded(-(-batch // (-(-blocks // even) * even)))
 
 
 def _shards_for(blocks: int, work: int, weights: int) -> int:
     """As many as have enough to do to repay copying the weights out and the gradients back."""
-    most = min(blocks, crew.MOST_THREADS, blocks * work // (sharing.WORTH_SHARING + 16 * weights))
+    most = min(blocks, blocks * work // (sharing.WORTH_SHARING + 16 * weights))
+    # One thread adds up all their gradients, so each further shard must repay that too.
+    repaid = math.isqrt(blocks * work // (4 * weights + 1000))
+    most = min(most, crew.MOST_THREADS, max(_FEW_SHARDS, repaid))
     return 1 << max(most.bit_length() - 1, 0)
 
 

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..codegen.sharing import LINE
-from .native import Native
+from ..codegen.ir import Module
+from ..codegen.sharing import LINE, emit_helper
+from . import native
 
-MOST_THREADS = 8
+T = TypeVar("T")
+
+MOST_THREADS = 64
+_FEW = 8  # threads. More pay for large jobs only.
 
 
 def threads() -> int:
@@ -24,27 +29,55 @@ def threads() -> int:
     return max(1, min(cores or 1, MOST_THREADS, int(limit) if limit.isdigit() else MOST_THREADS))
 
 
-@contextmanager
-def crew_of(count: int, code: Native) -> Iterator[NDArray[np.int64]]:
-    """Keep `count - 1` helper threads ready inside the block. Gives the crew."""
-    crew = np.zeros(count * LINE, dtype=np.int64)
-    crew[0] = count
-    # The threads hold the array, so that it outlives them even if Ctrl-C cuts the joining short.
-    helpers = [
-        threading.Thread(
-            target=lambda i=i: code.function("help", 2)(crew.ctypes.data, i), daemon=True
-        )
-        for i in range(1, count)
-    ]
-    try:
-        for helper in helpers:
-            helper.start()
-        yield crew
-    finally:
-        crew[1] = 1
-        for helper in helpers:
-            if helper.is_alive():
-                helper.join()
+class _Crew:
+    """Threads that spin for a moment after each job, in case another follows, and then sleep."""
+
+    def __init__(self) -> None:
+        self.lines = np.zeros((MOST_THREADS + 1) * LINE, dtype=np.int64)
+        self.address, self.is_free = self.lines.ctypes.data, threading.Lock()
+        self.bells: list[threading.Lock] = []
+
+    def call_up(self, count: int) -> None:
+        while len(self.bells) < count - 1:
+            bell = threading.Lock()
+            args = bell, _helper(), len(self.bells) + 1
+            threading.Thread(target=self._serve, args=args, name="micrograd", daemon=True).start()
+            self.bells.append(bell)
+        for bell in self.bells[: count - 1]:
+            if bell.locked():
+                bell.release()
+
+    def _serve(self, bell: threading.Lock, help: Callable[..., int], number: int) -> None:
+        while bell.acquire():
+            help(self.address, number)
+
+
+_crews: dict[int, _Crew] = {}  # by process, because a fork has none of the threads
+_ALONE = np.ones(LINE, dtype=np.int64)
+ALONE = _ALONE.ctypes.data
+
+
+@functools.cache
+def _helper() -> Callable[..., int]:
+    emit_helper(module := Module())
+    return native.build(module).function("help", 2)
+
+
+def run(count: int, job: Callable[[int], T], has_pauses: bool = False) -> T:
+    """`job(address of a crew)`, with up to `count` threads. One that is busy is not waited for."""
+    if count == 1:
+        return job(ALONE)
+    crew = _crews.get(os.getpid()) or _crews.setdefault(os.getpid(), _Crew())
+    if crew.is_free.locked():
+        return job(ALONE)
+    with crew.is_free:
+        try:
+            crew.lines[0], crew.lines[1] = count, has_pauses
+            with suppress(RuntimeError):  # the interpreter is exiting, and starts no more threads
+                crew.call_up(count)
+            return job(crew.address)
+        finally:
+            crew.lines[1] = False
 
 
 class Trials:
@@ -62,7 +95,7 @@ class Trials:
         """How many threads to use now, and whether this is a trial, which should be short."""
         if time.monotonic() > self.due:
             self.paces, self.due = {}, time.monotonic() + 0.5
-        for count in {threads(), 1} - self.paces.keys():
+        for count in {threads(), min(threads(), _FEW), 1} - self.paces.keys():
             return count, threads() > 1
         return min(self.paces, key=self.paces.__getitem__), False
 

@@ -6,6 +6,7 @@ over the weights. Both come as graphs, so nothing here knows of networks or part
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -180,14 +181,17 @@ class Run:
             count = min(steps - done, 2 + int(_TRIAL / self.cycles)) if is_trial else steps - done
             links[_RATES] = 0 if rates is None else rates[done:].ctypes.data
             began = time.perf_counter()
-            with crew.crew_of(threads, code.native) as helpers:
-                args = *addresses(self.memory, code.ints, helpers, links), first + done, count
-                taken = self._patiently(args) if self.is_long else code.descend(*args)
+            job = functools.partial(self._descend, links, first + done, count)
+            taken = crew.run(threads, job, has_pauses=True)
             self.trials.record(threads, (time.perf_counter() - began) / count)
             done += taken
             if taken < count:
                 break
         return done
+
+    def _descend(self, links: Any, first: int, count: int, helpers: int) -> int:
+        args = *addresses(self.memory, self.code.ints), helpers, *addresses(links), first, count
+        return self._patiently(args) if self.is_long else self.code.descend(*args)
 
     def _patiently(self, args: Sequence[int]) -> int:
         """Wait for a long step in Python, which hears Ctrl-C and can have the step given up."""

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,10 +21,13 @@ from ..codegen.interrupts import CAPACITY, DONE, FAILED, FIRST_LOOK, LEFT, ROW, 
 from ..codegen.ir import VECTOR, Function, Module, Reg
 from ..codegen.loops.writer import Writer
 from ..plan.places import Places
-from . import mapping, native
+from . import crew, mapping, native
 
 MOST_STACK = 1 << 30  # bytes, for each thread
 MOST_CODE = 40_000  # ops. LLVM takes about 0.1 ms for each.
+
+# Unlike the crew's, these threads can raise errors. By process, because a fork has none of them.
+_pools: dict[int, ThreadPoolExecutor] = {}
 
 
 class Workspace:
@@ -191,9 +198,43 @@ class LoopingMap(Looping):
             return has_nan
 
         try:
-            return mapping.over_rows(run, arrays, self.outputs, self.lanes, cycles=None)
+            return _over_rows(run, arrays, self.outputs, self.lanes)
         finally:
             for space in list(
                 running
             ):  # after Ctrl-C or an error in one thread, the others give up
                 space.stop[0] = 1
+
+
+def _over_rows(
+    run: Callable[[int, int, int], int], arrays: Sequence[Array], widths: Sequence[int], lanes: int
+) -> tuple[list[Array], bool]:
+    """Deal ranges of rows to `run(addresses, start, stop)`, by how long the last ones took."""
+    results, listed = mapping.room_for_results(arrays, widths)
+    count, addresses = len(arrays[0]), np.array(listed, dtype=np.int64)
+
+    def job(start: int, stop: int, _keep_alive: Any = (arrays, results)) -> int:
+        return run(addresses.ctypes.data, start, stop)
+
+    done = found = 0
+    blocks, parts = 2 * crew.threads(), 1
+    while done < count:
+        began, blocks = time.perf_counter(), min(blocks, -((done - count) // lanes))
+        parts = min(parts, blocks)
+        cuts = [min(count, done + blocks * i // parts * lanes) for i in range(parts + 1)]
+        try:
+            jobs = [_pool().submit(job, a, b) for a, b in pairwise(cuts[1:])]
+        except RuntimeError:  # the interpreter is exiting, and starts no more threads
+            jobs, cuts = [], [done, cuts[-1]]
+        found |= job(cuts[0], cuts[1])
+        found |= sum(other.result() for other in jobs)
+        done, pace = cuts[-1], (time.perf_counter() - began) * parts / blocks  # of one thread
+        parts = max(1, min(crew.threads(), int((count - done) / lanes * pace / 1.3e-4)))
+        blocks = max(parts, int(0.1 * parts / pace))
+    return results, bool(found)
+
+
+def _pool() -> ThreadPoolExecutor:
+    if os.getpid() not in _pools:
+        _pools[os.getpid()] = ThreadPoolExecutor(crew.MOST_THREADS, thread_name_prefix="micrograd")
+    return _pools[os.getpid()]

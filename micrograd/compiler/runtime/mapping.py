@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-import time
+import functools
+from array import array
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import pairwise
-from os import getpid
 from typing import Any
 
 import numpy as np
 
 from ...tracing.flat import Graph
 from ..arguments import Array
-from ..codegen import rows
+from ..codegen import rows, sharing
 from ..codegen.ir import VECTOR, Function, Module, Reg
 from ..plan.layout import Layout
+from ..plan.memory import padded
 from ..plan.schedule import Schedule
 from ..plan.simplify import simplify
 from . import crew, native
 
-_pools: dict[int, ThreadPoolExecutor] = {}  # by process, because a fork has none of the threads
+_WORTH_A_THREAD = 1e5  # cycles
+_BETWEEN_LOOKS = 2e8  # cycles. Then Python gets a turn, so that Ctrl-C is heard.
+
+# What the threads are told of a job.
+_START, _STOP, _PARTS, _FOUND, _MEMORIES, _SHARED, _ARRAYS = range(7)
 
 
 class Mapper:
@@ -52,32 +57,74 @@ class Mapper:
             (len(nodes), layout.tape.note(layout.addresses(list(nodes)).tolist()))
             for nodes in groups
         ]
-        f = module.function("map", "i64", "double*", "i32*", "i64*", "i64", "i64", public=True)
-        memory, ints, addresses, *_ = f.arguments
+        self.stride = len(layout.allocate()[0])
+        self._emit(module, tables, len(inputs), end)
+        self.ints = layout.tape.array()
+        self.run, self.tape_address = native.build(module).function("map", 3), self.ints.ctypes.data
+        self.cycles = 1 + layout.tape.work / self.lanes + sum(widths) / 2
+
+    def _emit(self, module: Module, tables: list[tuple[int, int]], inputs: int, end: int) -> None:
+        shared = self.layout.tape.note(self.shared.tolist())
+        f = module.function("part", "void", "i64*", "i32*", "i64", "i64")
+        job, ints, start, stop = f.arguments  # the last two in 64ths
+        memory = job[_MEMORIES].pointer("double") + ((start * job[_PARTS] + 63) >> 6) * self.stride
+        with f.loop(0, len(self.shared)) as i:
+            memory[(ints + shared)[i]] = job[_SHARED].pointer("double")[i]
+        blocks = (job[_STOP] - job[_START] + (self.lanes - 1)) // self.lanes
+        first, last = (job[_START] + ((blocks * x) >> 6) * self.lanes for x in (start, stop))
 
         def play(f: Function, row: Reg) -> None:
-            f.call("play", "void", memory, ints, 0, end, addresses)
+            f.call("play", "void", memory, ints, 0, end, job)
 
-        f.give(emit_rows(f, self.lanes, f.arguments, tables, len(inputs), play))
-        self.ints = layout.tape.array()
-        self.run = native.build(module).function("map", 5)
+        where = memory, ints, job + _ARRAYS, first, last.at_most(job[_STOP])
+        with f.when(emit_rows(f, self.lanes, where, tables, inputs, play).differs(0)):
+            job[_FOUND] = 1
+
+        f = module.function("map", "i64", "i64*", "i32*", "i64*", public=True)
+        job, ints, helpers = f.arguments
+        job[_PARTS] = helpers[0]
+        sharing.share(f, helpers, Reg(f, "@part", "ptr"), job, ints)
+        f.give(job[_FOUND])
 
     def __call__(self, arrays: Sequence[Array], shared: Sequence[Any]) -> tuple[list[Array], bool]:
         """An array of results for each width, and whether any of them is nan."""
-        same = np.concatenate([[], *shared])
+        count, same = len(arrays[0]), np.concatenate([[0.0], *shared], dtype=float)
+        results, addresses = room_for_results(arrays, self.widths)
+        work = count * self.cycles
+        parts = (
+            1 if work < 2 * _WORTH_A_THREAD else min(crew.threads(), int(work / _WORTH_A_THREAD))
+        )
+        try:
+            memory = self.memories.pop()
+        except IndexError:
+            memory = self.layout.allocate(parts)
+        memory = memory if len(memory) >= parts else self.layout.allocate(parts)
+        places = native.address_of(memory), native.address_of(same) + 8
+        job = array("q", [0, 0, 0, 0, *places, *addresses])
+        run = functools.partial(self.run, job.buffer_info()[0], self.tape_address)
+        stride = max(1, int(_BETWEEN_LOOKS / self.cycles / self.lanes)) * self.lanes * parts
+        for job[_START] in range(0, count, stride):
+            job[_STOP] = min(count, job[_START] + stride)
+            crew.run(parts, run)
+        self.memories.append(memory)
+        return results, bool(job[_FOUND])
 
-        def run(addresses: int, start: int, stop: int) -> int:
-            try:
-                memory = self.memories.pop()
-            except IndexError:
-                memory = self.layout.allocate()[0]
-            memory[self.shared] = same
-            found = self.run(memory.ctypes.data, self.ints.ctypes.data, addresses, start, stop)
-            self.memories.append(memory)
-            return found
 
-        cycles = 1 + (self.layout.tape.work + sum(self.widths) * self.lanes) / self.lanes
-        return over_rows(run, arrays, self.widths, self.lanes, cycles)
+def room_for_results(
+    arrays: Sequence[Array], widths: Sequence[int]
+) -> tuple[list[Array], list[int]]:
+    """An array for each width, and what `emit_rows` needs: their pitch, and where all arrays lie.
+
+    Results lie column by column, since that is how the lanes hold them.
+    """
+    count, results = len(arrays[0]), []
+    addresses = [pitch := padded(count), *[x.ctypes.data for x in arrays]]
+    for width in widths:
+        raw = np.empty(width * pitch + VECTOR)
+        start = -(address := native.address_of(raw)) // 8 % VECTOR  # on a cache line
+        results.append(np.ndarray((count, width), float, raw, 8 * start, (8, 8 * pitch)))
+        addresses.append(address + 8 * start)
+    return results, addresses
 
 
 def emit_rows(
@@ -93,69 +140,31 @@ def emit_rows(
     Each array has a width and a table of addresses. The first `inputs` of them are loaded.
     """
     memory, ints, addresses, start, stop = arguments
-    arrays = [(addresses[i].pointer("double"), *table) for i, table in enumerate(tables)]
-    found = f.variable(f.constant(0, "i1"))
-
-    def load(lane: Reg, which: list[Reg]) -> None:
-        for array, width, table in arrays[:inputs]:
-            rows.load(array, width, which, memory + lane, ints + table)
-
-    def store(lane: Reg, which: list[Reg]) -> None:
-        for array, width, table in arrays[inputs:]:
-            has_nan = rows.store(array, width, which, memory + lane, ints + table)
-            found[0] = found[0] | has_nan
-
+    arrays = [(addresses[1 + i].pointer("double"), *table) for i, table in enumerate(tables)]
+    found, pitch = f.variable(f.constant(0, "i1")), addresses[0]
     with f.loop(start, stop, lanes) as first:
+        is_whole = first + lanes <= stop
 
         def row_of(lane: Reg) -> Reg:
             return (first + lane).at_most(stop - 1)  # spare lanes repeat the last row
 
-        rows.each_vector(f, lanes, row_of, load)
-        for array, width, _ in arrays[:inputs]:
-            rows.prefetch(array + (first + lanes) * width, lanes * width)
+        for source, width, table in arrays[:inputs]:
+
+            def load(lane: Reg, which: list[Reg], given: Any = (source, width, table)) -> None:
+                rows.load(given[0], given[1], which, memory + lane, ints + given[2])
+
+            if width == 1:  # a column that lies in one piece
+                with f.when(is_whole):
+                    (memory + ints[table])[0] = (source + first).load(0, lanes)
+            with f.when(is_whole.equals(0)) if width == 1 else nullcontext():
+                rows.each_vector(f, lanes, row_of, load)
+            rows.prefetch(source + (first + lanes) * width, lanes * width)
         play(f, first)
-        rows.each_vector(f, lanes, row_of, store)
+        count = (stop - first).at_most(lanes)
+        for target, width, table in arrays[inputs:]:
+            has_nan = rows.store(target + first, width, pitch, count, memory, ints + table)
+            found[0] = found[0] | has_nan
     return found[0].cast("zext", "i64")
-
-
-def over_rows(
-    run: Callable[[int, int, int], int],
-    arrays: Sequence[Array],
-    widths: Sequence[int],
-    lanes: int,
-    cycles: float | None,
-) -> tuple[list[Array], bool]:
-    """Deal ranges of rows to `run(addresses, start, stop)`. A row takes `cycles`, if known."""
-    count = len(arrays[0])
-    results = [np.empty((count, width)) for width in widths]
-    addresses = np.array([array.ctypes.data for array in (*arrays, *results)], dtype=np.int64)
-
-    def job(start: int, stop: int, _keep_alive: Any = (arrays, results)) -> int:
-        return run(addresses.ctypes.data, start, stop)
-
-    # Come back to Python about ten times a second, so that Ctrl-C is heard.
-    done = found = 0
-    stride = max(lanes, int(3e8 / cycles)) if cycles else 2 * lanes * crew.threads()
-    while done < count:
-        began, size = time.perf_counter(), min(stride, count - done)
-        parts = max(1, min(crew.threads(), int(size * (cycles or 0) / 4e5), size // lanes))
-        cuts = [done + size * i // parts for i in range(parts + 1)]
-        try:
-            jobs = [_pool().submit(job, a, b) for a, b in pairwise(cuts[1:])]
-        except RuntimeError:  # the interpreter is exiting, and starts no more threads
-            jobs, cuts = [], [done, done + size]
-        found |= job(cuts[0], cuts[1])
-        found |= sum(other.result() for other in jobs)
-        done, seconds = done + size, time.perf_counter() - began
-        stride = max(lanes * crew.threads(), int(size * 0.1 / seconds))
-        cycles = cycles or 3e9 * seconds / size
-    return results, bool(found)
-
-
-def _pool() -> ThreadPoolExecutor:
-    if getpid() not in _pools:
-        _pools[getpid()] = ThreadPoolExecutor(crew.MOST_THREADS, thread_name_prefix="micrograd")
-    return _pools[getpid()]
 
 
 class RowByRow:
