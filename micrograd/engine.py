@@ -53,7 +53,7 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
 
     def __add__(self, other: Value | float) -> Value:
         if not isinstance(other, Value):
-            return self._with_plain(ADD, other)  # makes a leaf of the 3 in x + 3, and retries
+            return self._with_plain(ADD, other)  # makes a leaf of the 3 in x + 3
         out = blank(Value)
         out._operation, out._left, out._right = ADD, self, other
         out._left_number = x = self._number

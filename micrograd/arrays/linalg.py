@@ -67,14 +67,16 @@ def matmul(a: Any, b: Any, **options: Any) -> Any:
         return bridge().wrapped(np.matmul(a, b, **options))
     if a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not fit")
+    if a.ndim <= 2 and b.ndim <= 2:
+        return _product(a, b)
     left, right = "(m,k)" if a.ndim > 1 else "(k)", "(k,n)" if b.ndim > 1 else "(k)"
     result = ",".join("m" * (a.ndim > 1) + "n" * (b.ndim > 1))
-    if max(a.ndim, b.ndim) > 2:
-        return _stacked(f"{left},{right}->({result})", _product, a, b)
-    return _product(a, b)
+    return _stacked(f"{left},{right}->({result})", _product, a, b)
 
 
 def _product(a: Any, b: Any) -> Any:
+    if a.ndim == b.ndim == 1:
+        return lists.weighted_sum(0.0, *a.tolist(), *b.tolist())
     is_wide = a.ndim == b.ndim == 2 and b.shape[1] >= LARGE
     if is_wide and (found := _block(np.matmul, _product_rule, a, b)) is not None:
         return found

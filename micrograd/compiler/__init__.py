@@ -1,7 +1,8 @@
 """Compile scalar code to native SIMD. Users write scalars; the compiler finds the loops.
 
-program.py is `compile` and `Program`, and arguments.py checks what they are given. A flat graph
-from tracing/ then goes through three folders, each of which lists its files:
+program.py is `compile` and `Program`, arguments.py checks what they are given, and stores.py reads
+and writes the Values that they close over. A flat graph from tracing/ goes through three folders,
+each of which lists its files:
 
 plan/       find the loops and matrix products, and give each node an address
 codegen/    write the LLVM code of each kind of step

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 from .clock import ALWAYS, now
-from .reals import is_a, is_real, real
+from .reals import is_a, real
 from .scope import active, trace_of, traces, tracing
 from .source import user_line
 
@@ -94,13 +94,6 @@ def apply_to_one(op: Op, v: Value) -> Value:
     out._operation, out._inputs, out._point = op, (v,), (x, out._number)
     out._gradient, out._born = 0.0, now()
     return out
-
-
-def with_plain(self: Any, op: Op, other: Any) -> Value:
-    """`self + other` or `self * other`, where `other` is no Value."""
-    if type(other) is float or is_real(other):
-        return spelled_out[op.name](self, constant(other))
-    return op.as_operator(self, other)  # type: ignore[no-any-return]
 
 
 def _rescue(out: Value, op: Op, numbers: list[float]) -> None:
