@@ -49,6 +49,15 @@ def _passes() -> Any:
     return passes
 
 
+def _use_pythons_c_library(module: Any) -> None:
+    """Windows has several, and LLVM would take `exp` from whichever it met first."""
+    library = ctypes.cdll.ucrtbase
+    for function in module.functions:
+        name = function.name.removeprefix("llvm.").partition(".")[0]  # llvm.floor.f64 calls floor
+        if function.is_declaration and hasattr(library, name):
+            llvm.add_symbol(name, ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
+
+
 class Native:
     """Machine code. It is freed with this object, so keep the object while the code may run."""
 
@@ -67,6 +76,8 @@ class Native:
                 llvm.create_pass_builder(machine, options) as builder,
             ):
                 _passes().run(module, builder)
+            if sys.platform == "win32":
+                _use_pythons_c_library(module)
             self._engine = llvm.create_mcjit_compiler(module, machine)
             self._engine.finalize_object()
 
