@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -81,6 +82,15 @@ class Exported(torch.nn.Module):
             parts = rows.split(arguments.widths(self.output_form), 1)  # type: ignore[no-untyped-call]
             return arguments.from_rows(self.output_form, iter(parts))
         return rows if len(shape) == 1 else rows.reshape(x.shape[0], *shape)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        """`.type(torch.float32)` converts every buffer, but our indices and flags may only move."""
+
+        def convert(old: Tensor) -> Tensor:
+            new = fn(old)
+            return new if old.is_floating_point() or new.dtype == old.dtype else old.to(new.device)
+
+        return super()._apply(convert, recurse)  # type: ignore[no-untyped-call]
 
     def copy_to(self, model: Module) -> None:
         """Set the weights of `model`, the one exported or another of its shape, to these."""

@@ -18,7 +18,7 @@ from micrograd.tracing.steps import nodes_of
 from .gates import Gates
 from .groups import Group, find_groups
 from .kernels import AUTOGRAD_AGREES, KERNELS
-from .steps import MaskedSums, RuleStep, Step
+from .steps import MaskedSums, RuleStep, Step, anywhere
 from .storage import INPUT, Storage
 
 
@@ -93,7 +93,7 @@ class Plan(torch.nn.Module):
             step.run(blocks, shadows)  # type: ignore[operator]
         for check, failure in zip(self.checks, self.failures, strict=True):
             rows = torch.atleast_2d(check.of(blocks))  # type: ignore[operator,no-untyped-call]
-            if not rows.is_meta and rows[:, 0].any():
+            if anywhere(rows[:, 0] != 0):
                 raise failure.filled(rows[row := int(rows[:, 0].argmax()), 1:].tolist(), row)
         output = self.output
         return output.of(blocks) if output.per_case else output.of(blocks).repeat(x.shape[0], 1)

@@ -96,7 +96,7 @@ class MaskedSums(MaskedStep):
     ) -> tuple[Tensors, Tensors]:
         reached = reached.to(grad.dtype)
         grads = self._autograd(operands, grad)
-        if not grad.is_meta and any(g.isnan().any() for g in grads):
+        if anywhere(torch.stack([g.isnan().any() for g in grads])):
             # Leave out the infs and nans, except where a reached sum meets one.
             clean = self._autograd([t.nan_to_num(0, 0, 0) for t in operands], grad)
             met = self._autograd([(~t.isfinite()).to(t.dtype) for t in operands], reached)
@@ -104,33 +104,75 @@ class MaskedSums(MaskedStep):
         return grads, self._autograd([torch.ones_like(t) for t in operands], reached)
 
     def _autograd(self, operands: Tensors, grad: Tensor) -> Tensors:
-        leaves = [t.detach().requires_grad_() for t in operands]
-        with torch.enable_grad():
-            return torch.autograd.grad(self.compute(*leaves), leaves, grad)
+        grads: Tensors = torch.func.vjp(self.compute, *operands)[1](grad)
+        return grads
 
 
 class _Masked(torch.autograd.Function):
     """Maps a step's operands and their shadows to its result and that one's shadow."""
 
+    generate_vmap_rule = True
+
     @staticmethod
-    def forward(ctx: Any, step: MaskedStep, *tensors: Tensor) -> tuple[Tensor, Tensor]:
-        operands = tensors[: len(tensors) // 2]
-        out = step.compute(*operands)
-        ctx.step, ctx.has_shadows = step, tensors[-1] is not None
-        ctx.save_for_backward(*operands, out)
+    def forward(step: MaskedStep, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        out = step.compute(*tensors[: len(tensors) // 2])
         return out, torch.empty_like(out)
 
     @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.step, *tensors = inputs
+        ctx.has_shadows = tensors[-1] is not None
+        ctx.save_for_backward(output[0], *tensors[: len(tensors) // 2])
+
+    @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
-        if torch.is_grad_enabled():
-            raise RuntimeError(
-                f"The exported op {ctx.step.kernel!r} has first derivatives only, so "
-                "create_graph=True cannot work. Take the inner derivative inside the model, "
-                "with micrograd.grad, and export that."
-            )
-        (grad, news), (*operands, out) = incoming, ctx.saved_tensors
-        grads, shadows = ctx.step.pull(operands, out, grad, ctx.step.certain | (news != 0))
-        return None, *grads, *(shadows if ctx.has_shadows else [None] * len(grads))
+        # Going through `apply` takes time, and matters only if this pass is itself recorded.
+        pull: Any = _Pull.apply if torch.is_grad_enabled() else _Pull.forward
+        pulled = pull(ctx.step, *incoming, *ctx.saved_tensors)
+        count = len(pulled) // 2
+        return None, *pulled[:count], *(pulled[count:] if ctx.has_shadows else [None] * count)
+
+
+class _Pull(torch.autograd.Function):
+    """The backward pass of a masked step, which refuses to be differentiated in its turn."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(step: MaskedStep, *tensors: Tensor) -> tuple[Tensor, ...]:
+        grad, news, out, *operands = tensors
+        grads, shadows = step.pull(operands, out, grad, step.certain | (news != 0))
+        return *grads, *shadows
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.step = inputs[0]
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: Tensor) -> None:
+        raise RuntimeError(
+            f"The exported op {ctx.step.kernel!r} has first derivatives only. Take the inner "
+            "derivative inside the model, with micrograd.grad, and export that."
+        )
+
+
+class _Anywhere(torch.autograd.Function):
+    @staticmethod
+    def forward(flags: Tensor) -> Tensor:
+        return flags.any()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        pass
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *flags: Tensor) -> tuple[Tensor, None]:
+        return _Anywhere.apply(*flags), None  # type: ignore[no-untyped-call]
+
+
+def anywhere(flags: Tensor) -> bool:
+    """Whether any is set. Under `torch.vmap`, where `if` is refused, that is in the whole batch."""
+    return not flags.is_meta and bool(_Anywhere.apply(flags))  # type: ignore[no-untyped-call]
 
 
 def _by_rows(plan: torch.nn.Module, rows: Tensor) -> Tensor:

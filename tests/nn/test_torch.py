@@ -133,6 +133,7 @@ MODELS = {
     "skips": lambda: nn.MLP(12, [5, 4, 2], activation=mg.tanh, skip=True, seed=0),
     "softmax": lambda: nn.Sequential(nn.MLP(12, [6, 4], seed=0), nn.softmax),
     "leaky": lambda: nn.MLP(12, [6, 5, 2], activation=leaky, seed=0),
+    "softplus": lambda: nn.MLP(12, [6, 5, 2], activation=mg.softplus, seed=0),
     "primitive": lambda: nn.Sequential(nn.Layer(12, 5, seed=0), cube, nn.MLP(5, [4, 1], seed=0)),
     "attention": lambda: Custom(attention, 27),
     "recurrent": lambda: Custom(recurrent, 20),
@@ -166,6 +167,48 @@ def test_it_moves_to_another_device_and_type(build):
     assert all(p.grad.is_meta for p in exported.parameters())
     # The meta device forgives an index left on the CPU, so look for strays as well.
     assert not any(torch.is_tensor(v) for m in exported.modules() for v in vars(m).values())
+
+
+@each_model
+def test_type_converts_the_numbers_and_leaves_the_indices(build):
+    exported, x = nn.to_torch(build(), [0.0] * 12), tensor(rows(3, 12))
+    twin = copy.deepcopy(exported).float()
+    torch.nn.Sequential(exported).type(torch.float32)
+    for module in (exported, twin):
+        module(x).sum().backward()
+    assert exported(x).dtype == torch.float32 and torch.equal(exported(x), twin(x))
+    for p, q in zip(exported.parameters(), twin.parameters(), strict=True):
+        assert torch.equal(p.grad, q.grad)
+
+
+def assert_transforms_agree(model, X):
+    """torch.func and vmap, alone and nested either way, against ordinary backward passes."""
+    exported, x = nn.to_torch(model, X[0]), tensor(X)
+    weights = dict(exported.named_parameters())
+
+    def loss(weights, x):
+        return torch.func.functional_call(exported, weights, x).sin().sum()
+
+    def ordinary(x):
+        leaves = list(weights.values())
+        return dict(zip(weights, torch.autograd.grad(loss(weights, x), leaves), strict=True))
+
+    def check(got, expected):
+        torch.testing.assert_close(got, expected, rtol=1e-12, atol=1e-12, equal_nan=True)
+
+    check(torch.vmap(exported)(x[:, None])[:, 0], exported(x))
+    check(torch.func.grad(loss)(weights, x), ordinary(x))
+    mapped = torch.vmap(loss, (None, 0))
+    check(torch.func.grad(lambda w: mapped(w, x[:, None]).sum())(weights), ordinary(x))
+    per_case = torch.vmap(torch.func.grad(loss), (None, 0))(weights, x[:, None])
+    for i, case in enumerate(x):
+        check({name: grads[i] for name, grads in per_case.items()}, ordinary(case[None]))
+    check(torch.func.jacrev(exported)(x), torch.autograd.functional.jacobian(exported, x))
+
+
+@each_model
+def test_torch_func_and_vmap(build):
+    assert_transforms_agree(build(), rows(3, 12))
 
 
 @each_model
@@ -247,6 +290,12 @@ GATED = {
 @pytest.mark.parametrize("f", GATED.values(), ids=GATED)
 def test_closed_gates_pass_nothing_back(f):
     assert_agree(Custom(f, 9), [[0.0, 1.0], [0.0, -1.0], [-2.0, 0.5], [3.0, 0.5], [0.5, -1.0]])
+
+
+def test_torch_func_and_vmap_with_closed_gates_and_indices():
+    for name in ("where", "take", "a layer of nans", "a score of -inf"):
+        assert_transforms_agree(Custom(GATED[name], 9), [[0.0, 1.0], [-2.0, 0.5], [0.5, -1.0]])
+    assert_transforms_agree(nn.Embedding(5, 3, seed=0), [[0, 4], [2, 2]])
 
 
 def test_missing_inputs_behind_where():
@@ -359,8 +408,13 @@ def test_what_one_trace_cannot_stand_for_is_refused():
 
 def test_a_second_derivative_is_refused_where_it_would_be_wrong():
     x = tensor([2.0]).requires_grad_()
+    exported = nn.to_torch(nn.Sequential(cube), 0.0)
+    (slope,) = torch.autograd.grad(exported(x), x, create_graph=True)
+    assert slope.item() == 12
     with pytest.raises(RuntimeError, match="first derivatives only"):
-        torch.autograd.grad(nn.to_torch(nn.Sequential(cube), 0.0)(x), x, create_graph=True)
+        torch.autograd.grad(slope + x, x)
+    with pytest.raises(RuntimeError, match="first derivatives only"):
+        torch.func.jacrev(torch.func.jacrev(exported))(x)
 
 
 def test_imports():
