@@ -90,6 +90,29 @@ except ImportError as error:
     assert 'pip install ".[fast]"' in message
 
 
+def test_where_no_extra_has_the_compiler_training_is_eager_and_pip_is_not_advised(run):
+    code = """
+import platform, shutil, sys, warnings
+platform.machine, shutil.which = lambda: "s390x", lambda name: None
+sys.modules.update(dict.fromkeys(["numpy", "llvmlite", "pygraphviz"]))
+import graphviz, micrograd, nn
+from micrograd.nn._training import progress
+progress.LONG_RUN = 0
+warnings.simplefilter("error")
+model = nn.Neuron(1, nonlin=False)
+options = dict(loss=nn.squared_error, optimizer=nn.SGD(model.parameters(), 0.1), epochs=20_000)
+print(nn.fit(model, [0, 1], [1, 3], **options).compiled)
+for job in (lambda: micrograd.compile(abs, 1.0), micrograd.draw(micrograd.Value(1)).pipe):
+    try:
+        job()
+    except (ImportError, graphviz.ExecutableNotFound) as error:
+        print(error)
+"""
+    compiled, compiling, drawing = run(code).splitlines()
+    assert compiled == "False" and "pip" not in compiling + drawing
+    assert "no extra can install it" in compiling and "install Graphviz itself" in drawing
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [

@@ -16,7 +16,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from ..core.extras import require
+from ..core.extras import can_install, require
 
 __all__ = ["Program", "compile"]
 
@@ -54,20 +54,22 @@ def is_installed() -> bool:
 def load(module: str = "micrograd.compiler.program") -> Any:
     """Import a module that needs the compiler, or raise an ImportError that says what to do."""
     with lock:
-        require("numpy", "fast", "Compiling")
         version = require("llvmlite", "fast", "Compiling").__version__
-        fix = 'In the micrograd folder, run pip install ".[fast]"'
+        require("numpy", "fast", "Compiling")
+        upgrade = 'In the micrograd folder, run pip install ".[fast]"'
+        repair = "Run pip install --force-reinstall --only-binary :all: llvmlite"
+        if not can_install("llvmlite"):
+            upgrade = repair = "Get a newer one from where that one came"
         if tuple(int(n) for n in version.split(".")[:2] if n.isdigit()) < OLDEST_LLVMLITE:
             raise ImportError(
-                f"Compiling needs llvmlite 0.45 or later, and this is {version}. {fix} (with numba "
-                "installed, upgrade that too)"
+                f"Compiling needs llvmlite 0.45 or later, and this is {version}. {upgrade} (with "
+                "numba installed, upgrade that too)"
             )
         try:
             import_module("llvmlite.binding")
         except (ImportError, OSError, RuntimeError) as error:
             raise ImportError(
-                f"Compiling needs llvmlite, which does not load here ({error!s:.200}). Run "
-                "pip install --force-reinstall llvmlite"
+                f"Compiling needs llvmlite, which does not load here ({error!s:.200}). {repair}"
             ) from error
         return import_module(module)
 

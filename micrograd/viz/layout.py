@@ -13,10 +13,17 @@ from typing import Any
 
 import graphviz
 
+from ..core.extras import can_install
+
 FORMATS = ("svg", "png", "pdf")
 INSTALL = (
-    'Pictures need Graphviz: in the micrograd folder, run pip install ".[all]", or install '
-    "Graphviz itself (https://graphviz.org/download/)."
+    "Pictures need Graphviz: "
+    + (
+        'in the micrograd folder, run pip install ".[all]", or '
+        if can_install("pygraphviz")
+        else ""
+    )
+    + "install Graphviz itself (https://graphviz.org/download/)."
 )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import micrograd
 from micrograd import compiler
+from micrograd.core.extras import can_install
 
 from .._layers import Embedding, Sequential
 from .blueprint import Blueprint
@@ -40,7 +41,8 @@ def for_fit(job: Job, epochs: int) -> tuple[bool, str]:
     """Whether to compile, and if not, what would make a long run fast."""
     X, blueprint = job.cases.X, job.blueprint
     if not compiler.is_installed():
-        return False, 'pip install ".[fast]" makes that possible, and far faster'
+        advice = 'pip install ".[fast]" makes that possible, and far faster'
+        return False, advice if can_install("llvmlite") else ""
     if not blueprint.is_pure:
         return False, "if your model and loss are pure functions, compiled=True is far faster"
     eager, building = _seconds(job.model, blueprint, X, len(by_shape(X, job.cases.Y)))
