@@ -82,7 +82,7 @@ class Scope:
         """On plain numbers these would be NumPy's floats, and so would arithmetic on them."""
         for thing in things:
             if isinstance(thing, Node):
-                thing._is_numpys = True
+                thing._is_numpys = True  # type: ignore[misc]
         if self._from_numpy is None:
             is_source = attrgetter("_is_numpys")
             self._from_numpy = graph.Descendants(self.began, is_source, attrgetter("is_operator"))
