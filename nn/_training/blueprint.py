@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import operator
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -46,6 +47,16 @@ def is_our_optimizer(optimizer: Any) -> bool:
     return is_ours and not any(callable(x) for name, x in vars(optimizer).items() if name != "lr")
 
 
+class _ByIdentity(scope.Scope):
+    """Elsewhere a Value equals its number, so a weight that was frozen into one would pass."""
+
+    def compare(self, test: Any, a: Any, b: Any) -> bool:
+        return a is b
+
+
+_are_same = functools.partial(_ByIdentity().run, operator.eq)
+
+
 class Blueprint:
     """How something is built. Two that are `ours` and have one `text` differ only in `values`.
 
@@ -75,11 +86,12 @@ class Blueprint:
         index = dict(zip(map(id, self.values), range(len(self.values)), strict=True))
         return list(map(index.get, map(id, values)))
 
-    @scope.outside
     def is_current(self, thing: Any) -> bool:
         """Whether it is ours, and nothing but the numbers in its Values has changed."""
         with suppress(ValueError, TypeError, RuntimeError):  # arrays have no one answer to ==
-            return self.is_ours and _is_unpatched() and self._state(thing) == self._as_built
+            return (
+                self.is_ours and _is_unpatched() and _are_same(self._state(thing), self._as_built)
+            )
         return False
 
     def _state(self, thing: Any) -> list[Any]:

@@ -86,6 +86,14 @@ def test_any_change_between_calls_is_seen(build, change):
     assert_allclose(run(True), run(False), rtol=1e-10)
 
 
+def test_so_is_a_weight_that_a_callback_freezes_into_its_number():
+    def run(compiled):
+        w = first(model := ours()).w
+        return train(model, compiled, epochs=3, callback=lambda _: w.__setitem__(1, m.plain(w[1])))
+
+    assert_allclose(run(True), run(False), rtol=1e-10)
+
+
 def test_so_is_another_loss_or_option_and_the_targets_are_checked_again():
     margins = [functools.partial(nn.squared_error, margin=x) for x in (0.1, 0.5)]
     for options in ({"reduction": "sum"}, {"batch_size": 7}, *[{"loss": f} for f in margins]):
