@@ -65,7 +65,8 @@ class EagerTrainer:
             self.clear()
 
     def keeps_up(self, has_new_data: bool) -> bool:
-        """Whether this trainer still stands for the job. Nothing here goes stale."""
+        """Whether this trainer still stands for the job, after whatever a callback did."""
+        vars(self).pop("weights", None)  # there may be new ones, whose gradients need clearing too
         return True
 
     def _accumulate(self, batch: Sequence[int], epoch: int) -> Iterator[float]:

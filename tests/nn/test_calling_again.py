@@ -119,3 +119,21 @@ def test_a_model_is_not_kept_alive(build):
     del model
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_callback_may_bring_in_new_weights(compiled):
+    def run(calls, epochs):
+        optimizer = nn.SGD((model := ours()).parameters(), 0.05)
+
+        def replace_the_head(_):
+            if optimizer.steps == 1:
+                model.layers[1] = nn.Layer(4, 1, nonlin=False, seed=1)
+                optimizer.params[:] = model.parameters()
+
+        options = {"optimizer": optimizer, "callback": replace_the_head, "compiled": compiled}
+        for _ in range(calls):
+            nn.fit(model, X, X[:, 0], loss=nn.squared_error, epochs=epochs, **options)
+        return nn.predict(model, X)
+
+    assert_allclose(run(1, 4), run(4, 1), rtol=1e-10)
