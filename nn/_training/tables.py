@@ -215,6 +215,7 @@ def _if_clean(array: Any) -> Any:
     """A copy with 64-bit numbers, or None if the array must be checked item by item."""
     kind = array.dtype.kind
     if kind in "biuf" and sys.modules["numpy"].isfinite(array).all():
+        kind = "f" if kind == "u" and array.max(initial=0) >= 2.0**63 else kind  # too large for i8
         return array.astype({"b": bool, "f": float}.get(kind, "i8"), order="C")
     return None
 

@@ -327,3 +327,7 @@ def test_ctrl_c_at_any_line_leaves_the_weights_of_a_whole_step(kind):
     context = dict(copy_context())
     assert {run(2, line)[0] for line in range(lines[2])} == set(whole_steps)
     assert dict(copy_context()) == context  # or later calls would be misled
+
+
+def test_the_largest_unsigned_numbers_keep_their_sign():
+    assert nn.predict(lambda x: x[0], np.array([[2**63], [1]], np.uint64)) == [2.0**63, 1.0]
