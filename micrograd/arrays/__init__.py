@@ -8,7 +8,7 @@ reductions.py    sums, means and their kin
 selections.py    sorting, searching and picking
 casting.py       `astype` and `zeros_like`
 grids.py         spacing, interpolating and differencing
-masks.py         `x[mask]`, where a trace cannot know the mask
+masks.py         `x[mask]` and products of masks, where a trace cannot know the mask
 linalg.py        `np.linalg`, on the formulas of factors.py
 frames.py        pandas
 refusals.py      what to write in place of what cannot work

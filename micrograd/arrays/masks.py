@@ -1,4 +1,4 @@
-"""`x[mask]` while tracing. Its length is not known, so it keeps every item, and the mask."""
+"""Masks while tracing: `x[mask]`, whose length is not known, and products of masks."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..core import scope
-from .items import refuse_length
+from .items import is_mask, refuse_length
 
 _REDUCTIONS = "sum prod mean var std any all nansum nanmean nanvar nanstd max min".split()  # noqa: SIM905
 
 
 class Picked(NDArrayOperatorsMixin):
-    """It can be worked on item by item, reduced, and written back under the same mask."""
+    """`x[mask]`, as every item and the mask.
+
+    It can be worked on item by item, reduced, and written back under the same mask.
+    """
 
     def __init__(self, items: Any, mask: Any) -> None:
         self.items, self.mask = items, mask
@@ -59,3 +62,22 @@ class Picked(NDArrayOperatorsMixin):
         return refuse_length(self.mask)
 
     __array__ = __len__ = __iter__ = __getitem__ = __setitem__ = __bool__ = _refuse
+
+
+def _pair(a: Any, b: Any = None, *_: Any, v: Any = None, **__: Any) -> list[Any]:
+    return [a, v if b is None else b]
+
+
+_FACTORS: dict[Any, Any] = {
+    **dict.fromkeys((np.dot, np.vdot, np.inner, np.tensordot, np.convolve, np.correlate), _pair),
+    **dict.fromkeys((np.linalg.matmul, np.linalg.tensordot), _pair),
+    np.einsum: lambda _, *arrays, dtype=None, **__: arrays if dtype is None else [],
+    np.linalg.matrix_power: lambda a, n: [a] if n >= 0 else [],
+    np.linalg.multi_dot: lambda arrays, **_: arrays,
+}
+
+
+def multiplies_masks(function: Any, args: Any, kwargs: Any) -> bool:
+    """Whether this is a sum of products of booleans, which NumPy takes as any, not as a count."""
+    factors = _FACTORS[function](*args, **kwargs) if function in _FACTORS else []
+    return len(factors) > 0 and all(is_mask(np.asarray(x)) for x in factors)

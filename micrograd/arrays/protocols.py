@@ -23,7 +23,7 @@ from . import casting, elementwise, grids, linalg, reductions, scientific, selec
 from .casting import astype
 from .elementwise import COMPARISONS, FLAT, ON_BOOLEANS, OPERATORS
 from .items import has_objects, holds_values, is_mask, numbers, seen, traced_item
-from .masks import Picked
+from .masks import Picked, multiplies_masks
 from .refusals import Unsupported, needs_floats, ufunc_name, unsupported
 
 _FORMULAS = elementwise.FORMULAS | scientific.FORMULAS
@@ -158,7 +158,8 @@ def function_on_values(_: Any, function: Any, types: Any, args: Any, kwargs: Any
         if has_formula:
             return _by_formula(function, args, kwargs)
         own = linalg.FUNCTIONS.get(function) or getattr(function, "_implementation", function)
-        return wrapped(own(*args, **kwargs))
+        result = wrapped(own(*args, **kwargs))
+        return result != 0 if traces and multiplies_masks(function, args, kwargs) else result
     except (TypeError, ValueError, AttributeError, IndexError) as error:
         is_ours = needs_floats(error) or (has_formula and "unexpected keyword" in str(error))
         if not is_ours or last_line(error) != user_line():  # or it arose in a user's callback
