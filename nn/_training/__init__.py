@@ -9,6 +9,7 @@ compiled.py           the same steps as native code
 compiled_predict.py   and predictions
 purity.py             whether one trace of the model stands for every case
 blueprint.py          whether a model is all ours, and if so, exactly how it is built
-traces.py             trace each shape of model and case only once
+traces.py             trace one case's loss and gradients, and an optimiser's rule
+cache.py              keep traces and code for the calls to come
 progress.py           the bar, and advice
 """

@@ -20,10 +20,11 @@ from micrograd.derivatives import trees
 
 from .._optimizers import Place, checked_rate
 from .blueprint import Blueprint, is_our_optimizer
+from .cache import cached, size_of
 from .eager import FEW_ROWS, EagerTrainer
 from .job import ROW_BITS, Job, naming_row
 from .tables import Cases, by_shape
-from .traces import TracedCase, kept, key_of_case, size_of, trace_case, trace_rule
+from .traces import TracedCase, key_of_case, trace_case, trace_rule
 
 _PAUSE = 0.1  # seconds in native code between looks at the progress bar and Ctrl-C
 _MOST_AHEAD = 1 << 18  # rows of shuffled order, or weights that may prove the best, made at once
@@ -103,7 +104,7 @@ class NativeTrainer:
                 )
 
             about = only, len(self.weights), type(self.optimizer), *key, are_all, *options
-            code = kept(("descent", *about), build, lambda made: size_of(made.plan.graph))
+            code = cached(("descent", *about), build, lambda made: size_of(made.plan.graph))
             rows = groups[0].tables if only else self._mixture(groups, size / job.cases.count)
             self.runs[key] = Run(code, rows, self._mixture(held_out[0]) if held_out else None)
         return self.runs[key]
@@ -114,7 +115,7 @@ class NativeTrainer:
         def shape(group: _Group) -> Shape:
             case, usual = group.traced.case, len(group.rows) * (share or 1)
             size = 1 if usual < 2.5 else padded(min(round(usual), 64))
-            return kept(
+            return cached(
                 ("shape", group.traced, size, share and self.exact),
                 lambda: (
                     Shape(case, size, self.exact) if share else Shape(case.loss_only(), size, True)

@@ -11,10 +11,10 @@ from micrograd.core import scope
 from micrograd.derivatives import trees
 
 from .blueprint import Blueprint
+from .cache import cached, size_of
 from .job import naming_row
 from .purity import outline, trace_model
 from .tables import Table, by_shape
-from .traces import kept, size_of
 
 
 def predict(model: Any, blueprint: Blueprint, inputs: Table) -> Any:
@@ -55,7 +55,7 @@ def _predict_alike(model: Any, blueprint: Blueprint, inputs: Table, rows: Sequen
             key = "output", blueprint.text, trees.flatten(x, "")[1] if inputs.kinds else inputs.form
         else:
             key = "their output", *outline(model, output, [x])
-        program, form, slots, _ = kept(key, build, lambda made: made[-1])
+        program, form, slots, _ = cached(key, build, lambda made: made[-1])
     if is_ours:  # the program serves any model of this build, so it holds no weights
         slots = blueprint.slots = blueprint.slots or Slots([(blueprint.values, "data")])
     try:

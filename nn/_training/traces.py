@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from micrograd import Value
-from micrograd.compiler.runtime import native
 from micrograd.compiler.runtime.batches import Case
 from micrograd.core import graph
 from micrograd.core.clock import now
@@ -16,29 +14,9 @@ from micrograd.derivatives import sweeps, trees
 from micrograd.tracing.capture import trace
 from micrograd.tracing.flat import Graph
 
+from .cache import cached, size_of
 from .job import Job
 from .purity import check_leaves, checked_call, outline, trace_model
-
-_T = TypeVar("_T")
-_MOST_KEPT, _MOST_NODES = 128, 3_000_000
-
-_kept: list[tuple[Any, Any, int]] = []  # a key, what was made for it, and its size. Latest first.
-
-
-def kept(key: tuple[Any, ...], make: Callable[[], _T], size: Callable[[_T], int]) -> _T:
-    """`make()`, or what it gave for an equal key. So the key must hold all that it depends on."""
-    key = (*key, native.target())
-    entry = next((entry for entry in _kept.copy() if entry[0] == key), None)
-    if entry is None:
-        entry = key, (made := make()), size(made)
-    entries = [entry, *[other for other in _kept.copy() if other is not entry]][:_MOST_KEPT]
-    sizes = itertools.accumulate(size for _, _, size in entries)
-    _kept[:] = entries[: max(2, sum(total <= _MOST_NODES for total in sizes))]
-    return entry[1]
-
-
-def size_of(flat: Graph) -> int:
-    return len(flat.ops) + sum(map(len, flat.args)) // 8
 
 
 @dataclass(eq=False)
@@ -61,7 +39,7 @@ def key_of_case(job: Job, x: Any, y: Any) -> tuple[Any, ...]:
 
 def trace_case(job: Job, x: Any, y: Any, key: tuple[Any, ...]) -> TracedCase:
     """The graph of one case's loss and gradients."""
-    found = kept(key, lambda: _trace_case(job, x, y, key), lambda made: size_of(made.case.graph))
+    found = cached(key, lambda: _trace_case(job, x, y, key), lambda made: size_of(made.case.graph))
     if job.outputs is None:
         job.check_targets(found.outputs)
     return found
