@@ -43,7 +43,7 @@ class Dropout(Module):
         p, draw = _probability(self.p), draws.get()
         if not p or draw is never:
             return x
-        if scope.traces and (trace := scope.active.get()) in scope.traces:
+        if trace := scope.tracing():
             _check_traced(trace, draw)
         if draw is None:
             return x

@@ -123,7 +123,7 @@ def _named_by(function: Any) -> list[tuple[str, Any]]:
     if not (isinstance(function, FunctionType) and is_users(function.__module__)):
         return []
     code, scope = function.__code__, function.__globals__
-    named = {name: scope[name] for name in _globals_read(code) if name in scope}
+    named = {name: scope[name] for name in globals_read(code) if name in scope}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not assigned yet
             named[name] = cell.cell_contents
@@ -132,9 +132,9 @@ def _named_by(function: Any) -> list[tuple[str, Any]]:
 
 
 @functools.lru_cache(maxsize=256)
-def _globals_read(code: CodeType) -> list[str]:
+def globals_read(code: CodeType) -> list[str]:
     import dis
 
     names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
     inner = [c for c in code.co_consts if isinstance(c, CodeType)]
-    return names + [name for c in inner for name in _globals_read(c)]
+    return names + [name for c in inner for name in globals_read(c)]

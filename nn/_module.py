@@ -97,6 +97,11 @@ def _by_path(model: Module) -> dict[str, Value]:
     return {paths.get(id(p)) or f"parameters.{i}": p for i, p in enumerate(unique)}
 
 
+def check_model(model: Any) -> None:
+    if isinstance(model, type) or not (callable(model) and hasattr(model, "parameters")):
+        raise TypeError(f"The model must be a Module, such as nn.MLP(2, [8, 1]), not {model!r:.60}")
+
+
 def check_names(wanted: Sequence[str], given: Sequence[str]) -> None:
     if wanted != given and (ours := set(wanted)) != (theirs := set(given)):
         missing = [name for name in wanted if name not in theirs]

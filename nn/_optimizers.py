@@ -60,8 +60,8 @@ class Optimizer:
 
     def step(self) -> None:
         """Change every weight by its present gradient."""
-        if scope.traces and (trace := scope.active.get()) in scope.traces:
-            self._trace_step(trace.acting("calls an optimiser's step()"))  # type: ignore[union-attr]
+        if trace := scope.tracing():
+            self._trace_step(trace.acting("calls an optimiser's step()"))
         else:
             self._commit(self._propose(), steps=self.steps + 1)
 

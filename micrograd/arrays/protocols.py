@@ -199,7 +199,7 @@ def _adopted(x: Any) -> Any:
             return x
         return np.stack(items) if len(set(map(np.shape, items))) == 1 else items
     if isinstance(x, Node) or (type(x) is np.ndarray and x.dtype.hasobject):
-        return np.asarray(x).view(ValueArray)
+        return as_array(x)
     return _adopted(x.to_numpy()) if is_a(x, "pandas", "Series", "DataFrame") else x
 
 
@@ -293,5 +293,5 @@ def operate(name: str, a: Any, b: Any) -> Any:
 
 
 def as_array(value: Any) -> Any:
-    """A Value as an array with no axis, which has the methods of NumPy's scalars."""
+    """As a ValueArray. That of a Value has no axis, and so the methods of NumPy's scalars."""
     return np.asarray(value).view(ValueArray)

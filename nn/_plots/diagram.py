@@ -16,6 +16,7 @@ from micrograd.core import graph, lists
 
 from .._holdings import parts
 from .._losses import items
+from .._module import check_model
 from .axes import INK, NEGATIVE, POSITIVE, axes, matplotlib, names
 
 if TYPE_CHECKING:
@@ -44,8 +45,7 @@ def network(
     A small network shows each weight on its connection and each bias in its unit. `inputs` is their
     names or their number, by default that of the first neuron. `outputs` is names.
     """
-    if isinstance(model, type) or not (callable(model) and hasattr(model, "parameters")):
-        raise TypeError(f"The model must be a Module, such as nn.MLP(2, [8, 1]), not {model!r:.60}")
+    check_model(model)
     if (size := len(model.parameters())) > MAX_WEIGHTS:
         raise ValueError(
             f"network shows up to {MAX_WEIGHTS:,} weights, and this model has {size:,}. "

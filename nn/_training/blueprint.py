@@ -19,7 +19,7 @@ from micrograd.core.reals import is_real
 
 from .. import _losses
 from .._dropout import Dropout
-from .._holdings import parts
+from .._holdings import globals_read, parts
 from .._layers import MLP, Embedding, Layer, Neuron, Sequential
 from .._optimizers import SGD, Adam
 
@@ -160,8 +160,9 @@ def _named_by_formula(f: Any) -> tuple[Any, ...] | None:
         return () if f.__name__.partition(".")[0] in ("micrograd", "nn") else None
     if any(f is known for known in _BUILTINS):
         return ()
-    if type(f) is not FunctionType or (names := _globals_of_formula(f.__code__)) is None:
+    if type(f) is not FunctionType or not _only_calculates(f.__code__):
         return None
+    names = globals_read(f.__code__)
     with suppress(ValueError, AttributeError):  # a name that is not assigned yet
         return (
             *[f.__globals__[n] if n in f.__globals__ else getattr(builtins, n) for n in names],
@@ -173,21 +174,13 @@ def _named_by_formula(f: Any) -> tuple[Any, ...] | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _globals_of_formula(code: CodeType) -> list[str] | None:
+def _only_calculates(code: CodeType) -> bool:
     import dis
 
-    names: list[str] = []
-    for step in dis.get_instructions(code):
-        if (
-            step.opname.startswith(_NO_FORMULA)
-            or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
-            or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval not in _PURE_ATTRIBUTES)
-        ):
-            return None
-        if step.opname == "LOAD_GLOBAL":
-            names.append(step.argval)
-        elif isinstance(step.argval, CodeType):
-            if (inner := _globals_of_formula(step.argval)) is None:
-                return None
-            names += inner
-    return names
+    return not any(
+        step.opname.startswith(_NO_FORMULA)
+        or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
+        or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval not in _PURE_ATTRIBUTES)
+        or (isinstance(step.argval, CodeType) and not _only_calculates(step.argval))
+        for step in dis.get_instructions(code)
+    )

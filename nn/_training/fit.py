@@ -13,7 +13,7 @@ from micrograd.core.reals import is_a
 from .._holdings import COLUMNS, contents
 from .._initial import Seed
 from .._layers import count
-from .._module import Module, assign
+from .._module import Module, assign, check_model
 from .._optimizers import Optimizer
 from . import choice
 from .blueprint import Blueprint, is_our_optimizer
@@ -162,8 +162,7 @@ def _check_tables(job: Job) -> None:
 
 
 def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
-    if isinstance(model, type) or not (callable(model) and hasattr(model, "parameters")):
-        raise TypeError(f"The model must be a Module, such as nn.MLP(2, [8, 1]), not {model!r:.60}")
+    check_model(model)
     if not callable(loss):
         raise TypeError(f"loss is a function, such as nn.squared_error, not {loss!r:.40}")
     if callback is not None and not callable(callback):
