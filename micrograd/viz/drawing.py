@@ -51,8 +51,8 @@ def draw(
 
 def _unfoldable_ops(outputs: Outputs) -> int:
     """With no modules each op needs a box, and counting them is far quicker than a snapshot."""
-    ops = sum(graph.operation(node) is not None for node in outputs.nodes)
-    return 0 if outputs.tree.made_in else ops
+    nodes = [] if outputs.tree.made_in else outputs.nodes
+    return sum(graph.operation(node) is not None for node in nodes)
 
 
 def _refusal(depth: int, levels: int, excess: str) -> ValueError:

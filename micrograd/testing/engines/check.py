@@ -116,7 +116,7 @@ class _Search:
             tries = [Trial(self.engine, t.program) for t in self.first_tries[form]]
             if all(t.error or t.gave_up for t in tries):  # so it is no matter of a domain
                 return next((t for t in tries if t.program.is_tame), tries[0])
-            if (again := self._second_round(form)) and again.failed:
+            if count == 1 and (again := self._second_round(form)) and again.failed:
                 return again
             for trial in self._trials(form):
                 self.tried.append(trial)
@@ -186,7 +186,7 @@ class _Search:
     def _second_round(self, form: Form) -> Trial | None:
         """A step that is right once, taken again on the same leaves, as in training."""
         trial = Trial(self.engine, self.first_tries[form][0].program)
-        if form is not self.forms[0] or trial.failed or not trial.program.is_tame:
+        if trial.failed or not trial.program.is_tame:
             return None
         trial.run_again()
         return trial
