@@ -94,10 +94,8 @@ class _Network(BaseEstimator):
             validation = X_held, y_held
         batch_size = 200 if self.batch_size == "auto" else count(self.batch_size, "batch_size")
         hidden = [count(n, "Each of hidden_layer_sizes") for n in np.ravel(self.hidden_layer_sizes)]
-        activation, init = (
-            _ACTIVATIONS[self.activation],
-            _glorot([X.shape[1], *hidden, width], seed),
-        )
+        init = _glorot([X.shape[1], *hidden, width], seed)
+        activation = _ACTIVATIONS[self.activation]
         model = MLP(X.shape[1], [*hidden, width], activation=activation, init=init)
         if alpha := setting(self.alpha, "alpha"):
             weights = [w for layer in model.layers for neuron in layer.neurons for w in neuron.w]
@@ -118,11 +116,8 @@ class _Network(BaseEstimator):
             progress=bool(self.verbose),
         )
         self.model_, self.history_ = model, history
-        self.loss_curve_, self.loss_, self.n_iter_ = (
-            history.loss,
-            history.loss[-1],
-            len(history.loss),
-        )
+        self.loss_curve_, self.loss_ = history.loss, history.loss[-1]
+        self.n_iter_ = len(history.loss)
         return self
 
     def _optimizer(self, model: MLP) -> Any:

@@ -100,10 +100,7 @@ class Optimizer:
     def _propose(self) -> list[Sequence[float]]:
         """The new weights, then the new memory."""
         update = self._rule(self.steps + 1.0, *self._settings(self._rate(self.steps)))
-        weights, grads = (
-            list(map(graph.number, self.params)),
-            list(map(graph.gradient, self.params)),
-        )
+        weights, grads = map(graph.number, self.params), map(graph.gradient, self.params)
         return list(zip(*map(update, weights, grads, *self.memory), strict=True))
 
     def _commit(self, columns: Sequence[Sequence[float]], **others: Any) -> None:

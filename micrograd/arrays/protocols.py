@@ -237,9 +237,8 @@ class ValueArray(np.ndarray[Any, Any]):
 
 
 # These methods of an array do not ask the protocols.
-for (
-    _name
-) in "argmax argmin argpartition argsort dot mean nonzero round searchsorted std take var".split():  # noqa: SIM905
+_METHODS = "argmax argmin argpartition argsort dot mean nonzero round searchsorted std take var"
+for _name in _METHODS.split():
     setattr(ValueArray, _name, _method(getattr(np, _name)))
 for _name in ("partition", "sort"):
     setattr(ValueArray, _name, _in_place(getattr(np, _name)))

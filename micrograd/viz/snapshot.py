@@ -147,11 +147,8 @@ class Snapshot:
             for value, name in names.items():
                 weight = self.of[value]
                 if call.module.departed:  # its arithmetic is all that tells what its leaves are for
-                    weight.kind, weight.owner, weight.name = (
-                        "weight",
-                        call.module,
-                        weight.name or name,
-                    )
+                    weight.kind, weight.owner = "weight", call.module
+                    weight.name = weight.name or name
                 if unit and weight.owner is call.module and not (value.label or weight.symbol):
                     weight.symbol = re.sub(r"^[^\[.]+", rf"\g<0>{unit}", weight.name)
 

@@ -42,10 +42,8 @@ class Attributes:
         for path, holder, keys, items in self.found:
             new_keys, new_items = _contents(holder)
             if keys != new_keys or not all(map(is_, items, new_items)):
-                old, new = (
-                    dict(zip(keys, items, strict=True)),
-                    dict(zip(new_keys, new_items, strict=True)),
-                )
+                old = dict(zip(keys, items, strict=True))
+                new = dict(zip(new_keys, new_items, strict=True))
                 for key in old | new:
                     a, b = old.get(key, old), new.get(key, new)
                     if not (a is b or (type(a) is type(b) in (int, float, str) and a == b)):

@@ -90,9 +90,8 @@ class Program:
     def second_round(self, engine: str) -> list[str]:
         """More source, which gives the leaves a new node's grad, and takes the steps again."""
         count = len(self.point)
-        return [f"{x}.grad = {engine}(0.0).grad" for x in NAMES[:count]] + self.lines(engine)[
-            count:
-        ]
+        cleared = [f"{x}.grad = {engine}(0.0).grad" for x in NAMES[:count]]
+        return cleared + self.lines(engine)[count:]
 
     def _values_at(self, point: Sequence[float]) -> list[float]:
         values = list(point)
