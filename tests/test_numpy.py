@@ -262,7 +262,13 @@ def test_the_advice_for_a_solver():
         ("np.unique(x).sum()", "length"),
         ("np.unique(x * G)", "length"),
         ("y = T.copy(); y[x > 0] = 0 => y", r"np\.where"),
-        ("S.softmax(x)", r"special\.softmax .*logaddexp"),
+        pytest.param(
+            "S.softmax(x)",
+            r"special\.softmax .*logaddexp",
+            marks=pytest.mark.skipif(
+                np.lib.NumpyVersion(scipy.__version__) < "1.16.0", reason="it refuses eagerly too"
+            ),
+        ),
         ("np.polymul(x, T)", r"numpy\.polymul .*convolve"),
         ("np.maximum(np.array([a, b]), 0)", r"np\.stack"),
         ("np.sort(np.array([a, b]))", r"numpy\.sort .*np\.stack"),
