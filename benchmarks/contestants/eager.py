@@ -1,5 +1,6 @@
 """Scripts in the API of Karpathy's micrograd 0.1.0. They run unchanged on it and on ours."""
 
+import math
 import random
 import tracemalloc
 
@@ -43,15 +44,58 @@ def demo(row):
     return [step(), step()], per_call(step, 4)
 
 
-def tiny(_):
-    def run():
+def tiny(row):
+    def with_all_operators():
+        a, b, c = Value(2.0), Value(3.0), Value(-1.0)
+        d = a * b - c
+        e = (d / a + b).relu() ** 2 - a
+        e.backward()
+        return e.data, a.grad, b.grad
+
+    def with_three():
         a, b, c = Value(2.0), Value(3.0), Value(-1.0)
         d = a * b + c
         e = (d * a + b).relu() * d + a
         e.backward()
         return e.data, a.grad, b.grad
 
+    run = with_three if row == "tiny" else with_all_operators
     return run(), per_call(run, 20_000)
+
+
+def _product(a, b):
+    out = Value(a.data * b.data, (a, b), "*")
+
+    def _backward():
+        a.grad += b.data * out.grad
+        b.grad += a.data * out.grad
+
+    out._backward = _backward
+    return out
+
+
+def _tanh(x):
+    t = math.tanh(x.data)
+    out = Value(t, (x,), "tanh")
+
+    def _backward():
+        x.grad += (1 - t * t) * out.grad
+
+    out._backward = _backward
+    return out
+
+
+def closures(_):
+    """Every inner node is made by hand, as the lecture teaches."""
+
+    def run():
+        x = y = Value(0.9)
+        for _ in range(50):
+            y = _tanh(_product(y, Value(1.1)))
+        y.backward()
+        return y.data, x.grad
+
+    return run(), per_call(run, 2000)
 
 
 def memory(_):

@@ -104,3 +104,21 @@ def program(row):
 
 def literal_program(row):
     return _contestant(row, with_shortcut=False)
+
+
+def curve(_):
+    xs = Float64(w.CURVE_XS)
+
+    def slopes():
+        spread = [
+            dr.opaque(Float64, x) + dr.zeros(Float64, len(xs)) for x in w.CURVE_POINT.tolist()
+        ]
+        dr.enable_grad(spread)
+        dr.backward(w.curve(dr, spread, xs))
+        found = [dr.grad(x) for x in spread]
+        dr.eval(found)
+        dr.sync_thread()
+        return found
+
+    run, measure = quickest([slopes])
+    return [abs(column.numpy()).sum() for column in run()], measure

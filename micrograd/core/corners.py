@@ -12,6 +12,8 @@ from .op import Trait, define
 def _power_rule(x: Any, y: Any) -> Any:
     """y * x**(y - 1), with care for the corners where floats get that wrong."""
     if type(y) is float and abs(y) < 2**53 and not 0 < y < 0.5:  # the usual exponents, quickly
+        if y == 2:
+            return 2.0 * x
         if -1 < y < 0:
             return y * fixed_power(x, y) / (x + 0.0)
         return y * fixed_power(x, y - 1) if y else 0.0

@@ -15,18 +15,19 @@ from .scope import outside
 if TYPE_CHECKING:
     from ..engine import Value
 
+_blank = object.__new__
 _probing = _thread.RLock()
 
 
 class Handwritten(Op):
-    """The op of a node made by `Value(data, children, op)`. All it has is a `_backward` closure."""
+    """The op of a node made by `Value(data, children, op)`. Each such node has one of its own."""
 
     closure: Callable[[], object]
     arity, gates, is_pair, traits = None, None, False, Trait.NONE
 
-    def __init__(self, name: str, closure: Callable[[], object]) -> None:
-        self.name = self.symbol = name  # and no more, since each node has an op of its own
-        self.closure = closure
+    @property
+    def symbol(self) -> str:  # type: ignore[override]
+        return self.name
 
     def slopes(self, *point: float) -> Sequence[float]:
         """`backward` asks for these. A closure gives none, as it adds to its inputs itself."""
@@ -110,6 +111,8 @@ class Handmade:
     __slots__ = ()
     _operation: Op | None
     _born: float
+    _point: tuple[float, ...]
+    _pending = staticmethod(_nothing)
 
     @property
     @outside
@@ -131,12 +134,10 @@ class Handmade:
         self._symbol = symbol
 
     @property
-    def _backward(self: Any) -> Callable[[], object]:
+    def _backward(self: Any) -> Any:
         """A function that pushes this node's gradient one step, to its inputs."""
         if self._operation is None or self._operation.closure is not None:
-            return (
-                self._operation.closure if self._operation else getattr(self, "_pending", _nothing)
-            )
+            return self._operation.closure if self._operation else self._pending
         edges = graph.edges(self)
 
         def push() -> None:
@@ -147,30 +148,47 @@ class Handmade:
 
     @_backward.setter
     def _backward(self: Any, closure: Callable[[], object]) -> None:
-        if (
-            self._operation is not None
-        ):  # a leaf has nowhere to push to, unless it gets children later
-            self._set_children(graph.inputs(self), self._op)
-            self._operation.closure = closure
-        else:
+        if self._operation is None:  # a leaf has nowhere to push to, unless it gets children later
             self._pending = closure
-
-    def _set_children(self: Any, children: Iterable[Value], name: str) -> None:
-        if not isinstance(children, Iterable):
-            raise TypeError("The children of a Value are a tuple: write (x,), with the comma")
-        unique = tuple(graph.distinct(children))
-        for v in unique:
-            if not isinstance(v, Node):
-                raise TypeError(
-                    f"The children of a Value must be Values, not {type(v).__name__} {v!r:.40}. "
-                    "To name a Value, write Value(2.0, label='x')."
-                )
-        if not unique:
-            self._operation = None
-            self._symbol = name
             return
-        self._operation = Handwritten(str(name), self._backward)
-        self._inputs: tuple[Value, ...] = unique
-        self._point: tuple[float, ...] = (*map(graph.number, unique), self._number)
-        if any(v._born > self._born for v in unique):
+        if self._operation.closure is None:
+            self._set_children(graph.inputs(self), self._op)
+        self._operation.closure = closure
+
+    def _set_children(self: Any, children: Any, name: str) -> None:
+        point: tuple[float, ...]
+        try:  # quickly for one or two, as there nearly always are
+            a, b = children[0], children[-1]
+            is_usual = type(children) is tuple and len(children) == 1 + (a is not b)
+            point, youngest = (
+                (a._number, b._number, self._number),
+                a._born if a._born > b._born else b._born,
+            )
+        except (TypeError, LookupError, AttributeError):
+            is_usual = False
+        if is_usual:
+            point = point[1:] if a is b else point
+        elif children := _checked(children):
+            point = (*map(graph.number, children), self._number)
+            youngest = max(map(graph.birth, children))
+        else:
+            self._operation, self._symbol = None, name
+            return
+        op = _blank(Handwritten)  # an op's own __init__ does far more than it needs
+        op.name, op.closure = str(name), self._backward if self._operation else self._pending
+        self._operation, self._inputs, self._point = op, children, point
+        if youngest > self._born:
             self._born = now()
+
+
+def _checked(children: Any) -> tuple[Value, ...]:
+    if not isinstance(children, Iterable):
+        raise TypeError("The children of a Value are a tuple: write (x,), with the comma")
+    unique = tuple(graph.distinct(children))
+    for v in unique:
+        if not isinstance(v, Node):
+            raise TypeError(
+                f"The children of a Value must be Values, not {type(v).__name__} {v!r:.40}. "
+                "To name a Value, write Value(2.0, label='x')."
+            )
+    return unique

@@ -96,6 +96,18 @@ def apply_to_one(op: Op, v: Value) -> Value:
     return out
 
 
+def apply_to_two(op: Op, a: Value, b: Value) -> Value:
+    """A quicker `apply`, for an op with two inputs that is no pair."""
+    out, x, y = _blank(Value), a._number, b._number
+    try:
+        out._number = op.forward(x, y)
+    except (ArithmeticError, ValueError):
+        _rescue(out, op, [x, y])
+    out._operation, out._inputs, out._point = op, (a, b), (x, y, out._number)
+    out._gradient, out._born = 0.0, now()
+    return out
+
+
 def _rescue(out: Value, op: Op, numbers: list[float]) -> None:
     """Python raised where IEEE arithmetic gives inf or nan. `find_nonfinite` wants the line."""
     out._number = op.rescue(*numbers)

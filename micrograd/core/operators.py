@@ -13,7 +13,7 @@ from . import corners, node, special, switches
 from .clock import ALWAYS, now
 from .copying import Copyable
 from .karpathy import Handmade
-from .node import adopt, apply, apply_to_one, constant, spelled_out
+from .node import adopt, apply, apply_to_one, apply_to_two, constant, spelled_out
 from .op import Op, with_array
 from .reals import KEEP_VALUES, NUMPY_SCALARS, Node, bridge, for_the_class_only, is_real
 from .scope import Scope, active, trace_of, traces, wants_gradients
@@ -69,10 +69,12 @@ def _with_plain(self: Any, op: Op, other: Any) -> Value:
 
 def _binary(op: Op) -> Callable[[Any, Value | float], Value]:
     def method(self: Value, other: Any) -> Any:
-        if isinstance(other, Node) or type(other) is float or type(other) is int:
-            return apply(op, (self, other))
+        if isinstance(other, Node):
+            return apply_to_two(op, self, other)  # type: ignore[arg-type]
+        if type(other) is float or type(other) is int:
+            return apply_to_two(op, self, constant(other))
         if type(other) in NUMPY_SCALARS:
-            return apply(op, (self, _numpys_constant(other)))
+            return apply_to_two(op, self, _numpys_constant(other))
         return op.as_operator(self, other)
 
     return method
@@ -83,7 +85,7 @@ def _reflected(op: Op) -> Callable[[Any, float], Value]:
         if type(other) is float or type(other) is int:
             if op.is_pair:
                 return spelled_out[op.name](constant(other), self)
-            return apply(op, (other, self))
+            return apply_to_two(op, constant(other), self)
         return op.as_operator(other, self)
 
     return method
@@ -176,11 +178,11 @@ class NumberLike(Node, Handmade, Copyable):
     __truediv__, __rtruediv__ = _binary(ops.divide), _reflected(ops.divide)
     __rpow__ = _reflected(corners.power)
 
-    def __pow__(self, other: Value | float) -> Value:
+    def __pow__(self: Any, other: Value | float) -> Value:
         if type(other) is int or type(other) is float:
-            return apply(corners.fixed_power, (self, other))
+            return apply_to_two(corners.fixed_power, self, constant(other))
         if type(other) in NUMPY_SCALARS:
-            return apply(corners.fixed_power, (self, _numpys_constant(other)))
+            return apply_to_two(corners.fixed_power, self, _numpys_constant(other))
         op = corners.power if isinstance(other, Node) else corners.fixed_power
         return op.as_operator(self, other)  # type: ignore[no-any-return]
 

@@ -20,7 +20,7 @@ from .conditions import Condition
 from .errors import refuse
 from .recorder import Recorder
 from .reverse import Reverse
-from .steps import SOURCE, WRITES, Array, Step, each_step, nodes_of
+from .steps import SOURCE, WRITES, Array, Step, each_step, nodes_of, reachable
 
 FEW = 8  # directions that one vector holds
 
@@ -170,11 +170,7 @@ def _arrays_behind(outputs: Sequence[Any], steps: list[Step], nodes: list[Value]
         elif step.kind != "loop":
             for node in step.results:
                 behind[node._born].append(step.array)
-    found = set(waiting := [y._born for y in outputs if isinstance(y, Value)])
-    for thing in waiting:
-        waiting += (fresh := set(behind.get(thing, ())) - found)
-        found |= fresh
-    return found
+    return reachable([y._born for y in outputs if isinstance(y, Value)], behind.__getitem__)
 
 
 def _written(step: Step) -> Sequence[Value]:

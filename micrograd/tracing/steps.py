@@ -75,6 +75,17 @@ def constants_of(steps: Iterable[Step]) -> list[bytes]:
     return [struct.pack(f"{a.size}d", *a.numbers) for a in arrays if a and a.numbers is not None]
 
 
+def reachable(starts: Iterable[Any], neighbours: Callable[[Any], Iterable[Any]]) -> set[Any]:
+    """The starts, their neighbours, and so on: nodes, arrays or steps."""
+    found = set(waiting := list(starts))
+    for thing in waiting:
+        for other in neighbours(thing):
+            if other not in found:
+                found.add(other)
+                waiting.append(other)
+    return found
+
+
 def has_memory(steps: Iterable[Step]) -> bool:
     """Without it a program is one flat graph, with checks at most."""
     return any(step.kind != "check" for step in steps)

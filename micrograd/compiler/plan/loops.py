@@ -10,7 +10,7 @@ from typing import Any
 from ...core.op import TABLE
 from ...tracing.capture import Traced
 from ...tracing.flat import CONDITIONS, Graph, halves
-from ...tracing.steps import WRITES, Array, Step, each_step
+from ...tracing.steps import WRITES, Array, Step, each_step, reachable
 
 
 def lowered(traced: Traced, exact: bool) -> tuple[Graph, list[Step], bool]:
@@ -125,12 +125,7 @@ def spread(
         elif step.kind in ("load", "read"):
             for source in (step.array, *step.operands):
                 onward[source] += step.results
-    reached = set(waiting := list(seeds))
-    for thing in waiting:
-        fresh = [x for x in onward.get(thing, ()) if x not in reached]
-        reached.update(fresh)
-        waiting += fresh
-    return reached
+    return reachable(seeds, lambda thing: onward.get(thing, ()))
 
 
 def _could_mislead(graph: Graph, steps: list[Step], flags: set[int]) -> bool:
@@ -164,12 +159,9 @@ def _needed(graph: Graph, steps: list[Step]) -> list[Step]:
             visit(step.body, step)
 
     visit(steps, None)
-    live = set(waiting)
-    for thing in waiting:
-        for other in (*needs.get(thing, ()), *(graph.args[thing] if type(thing) is int else ())):
-            if other not in live:
-                live.add(other)
-                waiting.append(other)
+    live = reachable(
+        waiting, lambda x: (*needs.get(x, ()), *(graph.args[x] if type(x) is int else ()))
+    )
     graph.order = [node for node in graph.order if node in live]
 
     def kept(block: list[Step]) -> list[Step]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ....tracing.steps import Step
+from ....tracing.steps import Step, reachable
 from .. import maths
 from ..interrupts import CAPACITY, Budget
 from ..ir import Function, Pointer, Reg
@@ -78,13 +78,9 @@ class Numbers:
 
     def _unknown(self, roots: Sequence[int]) -> list[int]:
         """What must be computed for the roots, inputs first."""
-        seen = {n for n in roots if n not in self.known}
-        waiting = list(seen)
-        for node in waiting:
-            fresh = [a for a in self.graph.args[node] if a not in self.known and a not in seen]
-            seen.update(fresh)
-            waiting += fresh
-        return sorted(seen)
+        known, args = self.known, self.graph.args
+        starts = [n for n in roots if n not in known]
+        return sorted(reachable(starts, lambda n: [a for a in args[n] if a not in known]))
 
     def _compute(self, node: int) -> Parts:
         f, graph, shapes = self.f, self.graph, self.shapes
