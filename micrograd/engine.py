@@ -33,10 +33,10 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
     _right: Value
     _left_number: float
     _right_number: float
-    # Any other operation records the same in tuples, which fit any arity but are slower.
+    # Any other operation records the same in tuples, which fit any count but are slower.
     _inputs: tuple[Value, ...]
     _point: tuple[float, ...]  # where its slopes are taken: the inputs' numbers, then the result
-    __slots__ = tuple(__annotations__)  # fixed room for the fields above, which keeps a node small
+    __slots__ = tuple(__annotations__)  # fixed room for these fields: a dict would be larger
 
     data = checked_attribute("_number")  # v.data reads v._number, and takes only real numbers
     grad = checked_attribute("_gradient")
@@ -47,7 +47,7 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
         self._number = data if type(data) is float else real(data, "The data of a Value")
         self._gradient, self._operation, self._born = 0.0, None, now()
         if label:
-            self.label = label  # in the __dict__ that NumberLike brings
+            self.label = label  # rare, so a node gets a dict only when it has such extras
         if _children or _op:  # a node built by hand, as in Karpathy's lecture: see core/karpathy.py
             self._set_children(_children, _op)
 
@@ -79,16 +79,16 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
     def backward(self) -> None:
         """Add d(self)/d(leaf) to the `grad` of every leaf. Inner nodes start again from 0."""
         if self._operation is None:
-            self.grad += 1.0
+            self.grad += 1.0  # a leaf's grad only ever adds up, as below
             return
-        if compiler := tracing():  # `compile` is watching: its program does this at each call
+        if compiler := tracing():  # only inside micrograd.compile, which notes this for later
             compiler.backward(self)
             return
         self.grad = 1.0
 
         # Find each inner node once, and clear it with a zero that `is` can tell from any other.
         # So `untouched` means "found" in this loop, and "no += has reached it yet" in the next.
-        untouched = float(0)  # a new object, where the literal 0.0 would be a shared one
+        untouched = float(0)  # each call of float makes a new object, where 0.0 would be shared
         nodes = [self]
         for node in nodes:  # the list grows as we go. Only + and * are pairs.
             for v in (node._left, node._right) if node._operation.is_pair else node._inputs:
@@ -100,7 +100,7 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
         nodes.sort(key=birth, reverse=True)  # youngest first, so each sum is complete
         for node in nodes:
             grad, op = node._gradient, node._operation
-            if grad is untouched:  # nothing arrived. Passing on 0 would not do, as 0 x inf is nan
+            if grad is untouched:  # nothing arrived. 0 would not do: sqrt's slope can be inf
                 continue
             if op is ADD:
                 node._left._gradient += grad
@@ -111,7 +111,7 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
             elif op is SIGMOID:
                 x, y = node._point  # the slope is y(1 - y); logistic(-x) is 1 - y, without rounding
                 node._inputs[0]._gradient += grad * (y * logistic(-x))
-            else:  # the table gives the slope of the result with respect to each input
+            else:  # ops.py has a slope for each input. A hand-written _backward runs here too.
                 for v, slope in zip(node._inputs, op.slopes(*node._point)):
                     if slope is not None:  # None passes nothing back, as for a ReLU below 0
                         v._gradient += grad * slope

@@ -16,7 +16,7 @@ def bisection(a):
             high = middle
         else:
             low = middle
-    return low
+    return middle
 
 
 def newton(a):
@@ -55,6 +55,11 @@ def test_it_compiles(solver):
     assert program(10.0) == pytest.approx(1 / 13, 1e-12)
     assert program.map([10.0, 2.0, 30.0]) == pytest.approx([1 / 13, 1 / 4, 1 / 28], 1e-12)
     assert micrograd.compile(hessian(root), 3.0)(10.0) == pytest.approx(-12 / 13**3, 1e-11)
+
+
+def test_a_loops_last_midpoint_can_be_given_to_any_function():
+    for f in (lambda a: micrograd.exp(bisection(a)), lambda a: np.exp(bisection(a))):
+        assert micrograd.compile(f, 3.0)(10.0) == pytest.approx(math.exp(2))
 
 
 def test_scipys_solver_cannot_be_compiled():
@@ -134,7 +139,8 @@ def test_a_residual_may_hold_a_long_loop():
         (lambda a: implicit(lambda x: x - a, math.nan), "not 0 at this solution"),
         (lambda a: implicit(lambda x: x * x - a, 0.0), "singular"),
         (lambda a: implicit(lambda x: x**3 - a, 1e-9), "singular"),
-        (lambda a: implicit(lambda x: x * x - 1e-18 - a, 5e-9), "singular near"),
+        (lambda a: implicit(lambda x: x * x - 1e-18 - a, 5e-9), "two roots meet"),
+        (lambda a: implicit(lambda x: 1e-10 / x - 1 - a, 1.008e-10), "finer tolerance"),
         (
             lambda a: implicit(lambda v: np.array([0.1, 0.7]) * (v[0] / 3 + v[1] - a), [0, 0])[0],
             "singular",

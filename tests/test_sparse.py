@@ -75,6 +75,11 @@ def test_the_work_grows_with_the_nonzeros(derivative):
     assert nodes_made(1000) < 12 * nodes_made(100)
 
 
+def test_the_zeros_of_a_plain_matrix_are_not_stored():
+    f = jacobian(lambda x: (np.eye(12) + np.eye(12, k=1)) @ x**2 + 0 * x[0], sparse=True)
+    assert f(0 * POINT).nnz == micrograd.compile(f, POINT)(POINT).nnz == 23
+
+
 def test_it_goes_straight_into_least_squares():
     def residuals(x):
         return np.concatenate([10 * (x[1:] - x[:-1] ** 2), 1 - x])

@@ -92,13 +92,16 @@ def _check_root(
         is_near == 0, what, "Solve to a finer tolerance, and check that the solver converged."
     )
 
-    # Near a double root the slope is small but not 0. There it changes along Newton's step.
+    # Near a double root or a tiny one, the step is small, but the slope changes along it.
     better = trees.as_arguments(form, map(operator.sub, start, step))
     moves = trees.flatten(jvp(residual, better, trees.unflatten(form, step)), "The residual")[0]
     moves = plain(moves)
     drift = peak(0.0, *[abs(dot(row, moves) - d) for row, d in zip(inverse, step, strict=True)])
     _refuse_if(
-        drift > 0.1 * length + math.ulp(0.0) * 100, "is singular near this solution", _NO_SLOPE
+        drift > 2 * CLOSE * length + 100 * math.ulp(0.0),
+        "is nearly singular, or its slope changes between this solution and the root",
+        "Solve to a finer tolerance: a solver's default is too coarse for a tiny root. If that does "
+        "not help, two roots meet here, and have no slope.",
     )
 
 

@@ -7,11 +7,13 @@ the Jacobian. Cheap nodes go first, which mixes forward and reverse mode as the 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..core import graph, switches
+from .. import ops
+from ..core import graph, lists, switches
 from ..core.extras import require
 from ..engine import Value
 from . import sweeps, trees
@@ -30,7 +32,10 @@ def rows(
     edges: list[dict[int, list[Any]]] = [{} for _ in range(len(place) + len(outputs))]
     readers: list[dict[int, None]] = [{} for _ in place]
     links, slope_of = (_gated_links, _gathered) if as_values else (_links, _summed)
-    found = [*map(links, nodes), *[[(y, True, 1.0)] * isinstance(y, Value) for y in outputs]]
+    found = itertools.chain(
+        (_without_zeros(node, links(node)) for node in nodes),
+        ([(y, True, 1.0)] * isinstance(y, Value) for y in outputs),
+    )
     for reader, own in enumerate(found, len(variables)):
         for v, is_open, slope in own:
             if (source := place.get(v._born)) is not None:
@@ -56,6 +61,15 @@ def rows(
             edges[node], readers[node] = {}, {}
         waiting, most = left, 4 * most  # type: ignore[assignment]
     return [{j: slope_of(row[j])[1] for j in sorted(row)} for row in edges[len(place) :]]
+
+
+def _without_zeros(node: Value, links: list[Any]) -> list[Any]:
+    """A factor that is a plain 0, as in a matrix of data, makes no entry."""
+    op: Any = node._operation
+    if op is not ops.multiply and op is not lists.weighted_sum:
+        return links
+    pairs = zip(links, op.partials(*graph.inputs(node), node), strict=True)
+    return [link for link, x in pairs if type(x) is float or x._number or not graph.is_constant(x)]
 
 
 def _links(node: Value) -> list[tuple[Value, Any, Any]]:

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import gc
 import math
-import weakref
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import Any
 
-from ..core import graph
 from ..core.reals import is_a
 from ..core.source import first_line
 from ..derivatives import trees
 from ..derivatives.as_numbers import explain
 from ..derivatives.recording import under_way
-from ..engine import Value
 from .errors import MOST_NODES, MOST_UNROLLED, TooLarge, TraceError, check_size, refuse
-from .flow.heap import Snapshot, content
 from .flow.loops import MANY_TURNS
 from .flow.paths import PathEnded
 from .flow.plan import Plan, Restart
@@ -170,31 +164,3 @@ def _stand_in(shape: tuple[int, ...], item: _Unread) -> Any:
     one = numpy.empty(1, dtype=object)
     one.fill(item)
     return numpy.broadcast_to(one, (math.prod(shape),)).reshape(shape).view(InMemory)
-
-
-def escaped(outer: Snapshot, trace: Trace) -> list[tuple[weakref.ref[Value], Any]]:
-    """Values of the trace that were put into older objects, and the lines that did it."""
-    found = []
-    for key, (holder, _) in outer.saved.items():
-        now = content(holder)
-        if isinstance(now, (list, dict)):
-            items = list(now.values() if isinstance(now, dict) else now)
-            items += [x for item in items if isinstance(item, (list, tuple)) for x in item]
-            new = (x for x in items if isinstance(x, Value) and graph.birth(x) > trace.began)
-            traced = list(islice(filter(trace.flow.varies, new), 1))
-            found += [(weakref.ref(x), outer.lines.get(key)) for x in traced]
-    return found
-
-
-def refuse_escapes(found: list[tuple[weakref.ref[Value], Any]]) -> None:
-    """Call it once the trace has been dropped. What is still alive then is held from outside."""
-    if any(reference() is not None for reference, _ in found):
-        gc.collect()
-    for reference, line in found:
-        if reference() is not None:
-            refuse(
-                "this keeps a number in a list or an object that outlives the call, which a "
-                "program would not do again",
-                "Return it instead.",
-                line,
-            )

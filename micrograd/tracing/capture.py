@@ -14,7 +14,7 @@ from ..core import graph as values
 from ..core.op import TABLE, Op, Trait
 from ..derivatives import trees
 from ..engine import Value
-from . import attempts
+from . import attempts, leftovers
 from .effects import HELD, Store
 from .errors import refuse
 from .flat import Graph
@@ -90,12 +90,12 @@ def trace(
     steps = copier.copy(state, weights, results)
     forms, stores = (attempt.form, result_form), (copier.reads, copier.writes)
     traced = Traced(copier.graph, copier.outside, steps, *forms, attempt.places, *stores, can_roll)
-    escapes = attempts.escaped(attempt.outer, state) + state.effects.made_and_set()
+    escapes = state.escapes()
     state.dissolve()
     del attempt, state, result, results
     references = [(weakref.ref(v), v._number) for v in traced.outside]
     traced.outside.clear()
-    attempts.refuse_escapes(escapes)
+    leftovers.refuse_escapes(escapes)
     _make_constants_of_the_unheld(traced, references)
     return traced._replace(graph=traced.graph.copy())
 

@@ -6,10 +6,8 @@ numbers before it runs, and writes the new ones only when it has succeeded.
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -21,19 +19,20 @@ from ..core.op import Op
 from ..core.reals import real
 from ..derivatives import sweeps
 from ..engine import Value
-from .conditions import select
+from .conditions import both, select
 from .errors import refuse
 from .flow.loops import Loops
-from .flow.plan import Restart
+from .flow.plan import Restart, Site
 from .flow.unknowns import read
 from .slopes import Region
-from .steps import SOURCE, has_memory, nodes_of
+from .steps import SOURCE, Array, Step, has_memory, nodes_of
 from .updates import Updates, refuse_in_a_loop
 
 HELD = Op("held", lambda: 0.0, lambda out: (), arity=0)
 """The op of a number that a program finds when it is called, such as the `grad` of a weight."""
 
 _CHOICES = (ops.select, lists.lookup)
+_EACH = Site("", 0, 0, has_jumps=False)  # stands for the loops of `Effects.each`
 
 
 class Nothing(NamedTuple):
@@ -111,10 +110,10 @@ class Effects:
         numbers = [x for pairs in fields.values() for _, x in pairs]
         return stores, numbers + [x for s in self.states.values() for x in getattr(s, when)]
 
-    def made_and_set(self) -> list[tuple[weakref.ref[Value], None]]:
+    def made_and_set(self) -> list[Value]:
         """These must not outlive the trace, as each call would have made new ones."""
         targets = [*[w.target for w in self.writes], *[v for v, _ in self.grads.values()]]
-        return [(weakref.ref(v), None) for v in targets if v._born > self.began]
+        return [v for v in targets if v._born > self.began]
 
     def _is_leaf(self, v: Value) -> bool:
         if v._operation is switches.detached:
@@ -130,7 +129,12 @@ class Effects:
     def get(self, node: Value, name: str) -> Any:
         """`node.data` or `node.grad`, which has no gradient behind it."""
         number = self.updates.read(node, name) if self._is_in_a_loop() else None
-        if number is None and name == "grad":
+        if number is None and (picked := self._picked(node)):  # as they are now, after any write
+            index, *weights = picked
+            number = lists.lookup(
+                index, *(weights if name == "data" else map(self.leaf_grad, weights))
+            )
+        elif number is None and name == "grad":
             number = self.leaf_grad(node) if self._is_leaf(node) else self._inner_grad(node)
         return self._as_number(node if number is None else number)
 
@@ -149,13 +153,22 @@ class Effects:
         if self._is_in_a_loop():
             self.updates.write(target, name, number)
         elif self._is_leaf(target):
-            self._put_on_this_path(target, name, number)
+            self._put_if(self.flow.mask, target, name, number)
+        elif picked := self._picked(target):
+            for i, weight in enumerate(picked[1:]):
+                self._put_if(both(self.flow.mask, picked[0] == i), weight, name, number)
         else:
             _refuse_inner(f"sets the .{name}")
 
-    def _put_on_this_path(self, target: Value, name: str, number: Any) -> None:
-        if self.flow.mask is not True:
-            number = select(self.flow.mask, number, self.get(target, name))
+    def _picked(self, node: Value) -> Sequence[Value]:
+        """The index and the weights, if the node is `weights[index]`. Eagerly it is one of them."""
+        is_item = node._operation is lists.lookup and node._born not in self.numbers
+        is_picked = is_item and not self._is_in_a_loop()
+        return node._inputs if is_picked and all(map(self.is_weight, node._inputs[1:])) else ()
+
+    def _put_if(self, truth: Any, target: Value, name: str, number: Any) -> None:
+        if truth is not True:
+            number = select(truth, number, self.get(target, name))
         self.put(target, name, number)
 
     def put(self, target: Value, name: str, number: Any) -> None:
@@ -213,7 +226,7 @@ class Effects:
                     )
                 before = self.leaf_grad(leaf)
                 is_zero = type(before) is float and not before
-                self._put_on_this_path(leaf, "grad", slope if is_zero else before + slope)
+                self._put_if(self.flow.mask, leaf, "grad", slope if is_zero else before + slope)
 
     def _only_the_older(self, leaves: list[Value]) -> list[Value]:
         """No gradient is taken through a loop to a leaf that the function makes."""
@@ -252,15 +265,34 @@ class Effects:
         behind = graph.walk([choice], stop=lambda u: u._operation not in _CHOICES)
         return any(u._operation in _CHOICES and self._is_stale(u, time) for u in behind)
 
-    def update(self, owner: Any, change: Callable[[list[Any]], Sequence[Any]]) -> None:
-        """Replace `owner._state()` by `change` of it, through `owner._set_state`."""
-        if self._is_in_a_loop():
-            refuse_in_a_loop()
+    def state(self, owner: Any) -> list[Any]:
+        """`owner._state()` as it stands. The program hands the last of it to `owner._set_state`."""
         if id(owner) not in self.states:
             first = [apply(HELD, ()) for _ in owner._state()]
             self.states[id(owner)] = State(owner, first, list(first))
-        present = self.states[id(owner)].present
-        present[:] = map(functools.partial(select, self.flow.mask), change(present), present)
+        return self.states[id(owner)].present
+
+    def set_state(self, owner: Any, start: int, numbers: Sequence[Any]) -> None:
+        if self._is_in_a_loop():
+            refuse_in_a_loop()
+        present, mask = self.state(owner), self.flow.mask
+        for i, number in enumerate(numbers, start):
+            present[i] = select(mask, number, present[i])
+
+    def each(self, rule: Callable[..., Sequence[Any]], *columns: Sequence[Any]) -> list[Any]:
+        """`zip(*map(rule, *columns))`, with the rule traced only once if the columns are long."""
+        recorder, plan, count = self.flow.recorder, self.loops.plan, len(columns[0])
+        if count < 400 or not plan.can_roll or _EACH in plan.unrolled or self._is_in_a_loop():
+            return list(zip(*map(rule, *columns), strict=True))
+        self.loops.updates.add(_EACH)
+        given = [recorder.fixed(column) for column in columns]
+        with recorder.inside(body := list[Step]()):
+            turn = recorder.source((0, count - 1))
+            results = [(Array(count), x) for x in rule(*[recorder.load(a, turn) for a in given])]
+            for array, number in results:
+                recorder.store(array, number, turn)
+        recorder.add(Step("loop", None, [count], [turn], body))
+        return [recorder.read(array) for array, _ in results]
 
 
 def _gradients(root: Value, nodes: list[Value], variables: list[Value]) -> list[Any]:

@@ -6,6 +6,7 @@ flow/ rewrites the code that branches on them. Any other look at such a number i
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from math import inf
 from types import FunctionType
@@ -19,7 +20,7 @@ from ..core.reals import KEEP_VALUES
 from ..core.scope import Scope, active, traces
 from ..derivatives.recording import order_wanted
 from ..engine import Value
-from . import purity
+from . import leftovers, purity
 from .conditions import Condition, negated
 from .effects import HELD, Effects, Nothing
 from .errors import MOST_UNROLLED, check_size, refuse
@@ -92,6 +93,13 @@ class Trace(Scope):
         for part in (*parts, self.effects, self):
             vars(part).clear()
 
+    def escapes(self) -> list[leftovers.Escape]:
+        def is_traced(v: Value) -> bool:
+            return v._born > self.began and self.flow.varies(v)
+
+        found = leftovers.escapes(self.flow.heap.snapshots[0], is_traced)
+        return found + [leftovers.Escape(weakref.ref(v)) for v in self.effects.made_and_set()]
+
     def prepared(self, f: Any) -> Any:
         return self.calls.prepared(f)
 
@@ -114,7 +122,7 @@ class Trace(Scope):
 
         try:
             self._in_a_call = True
-            return purity.run_twice(afresh, args, f)
+            return purity.run_twice(afresh, args, f, self.flow, self.plan.is_program)
         finally:
             self._in_a_call = False
 
@@ -192,7 +200,11 @@ class Trace(Scope):
         return self.flow.placeholder(node, spec)
 
     def take(self, items: list[Any], index: Value) -> Any:
-        return lists.lookup(self.calls.indexer.index(index, len(items), from_the_end=False), *items)
+        node = lists.lookup(self.calls.indexer.index(index, len(items), from_the_end=False), *items)
+        self.effects.numbers.add(
+            getattr(node, "_born", clock.ALWAYS)
+        )  # unlike items[index], a copy
+        return node
 
     def whole(self, op: Op, x: Value) -> Any:
         """`floor` or `round`, with Python's errors. An int has no -0."""

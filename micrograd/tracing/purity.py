@@ -12,10 +12,16 @@ from typing import Any
 
 from ..core import graph
 from ..core.clock import now
+from ..core.node import apply
+from ..core.reals import is_real
 from ..core.source import first_line
 from ..derivatives import trees
 from ..derivatives.as_numbers import difference_on_numbers, has_nonfinite
+from . import leftovers
+from .effects import HELD
 from .errors import refuse
+from .flow.heap import content
+from .flow.paths import Flow
 from .steps import Step, constants_of, has_memory, nodes_of
 
 _FIX = (
@@ -24,27 +30,63 @@ _FIX = (
 )
 
 
-def run_twice(f: Callable[..., tuple[Any, list[Step]]], args: Sequence[Any], source: Any) -> Any:
+Run = Callable[..., tuple[Any, list[Step]]]
+
+
+def run_twice(f: Run, args: Sequence[Any], source: Any, flow: Flow, finds_counters: bool) -> Any:
     """The result of `f(*args)`, provided that it draws no random number and does the same again."""
     since = now()
     result, steps = f(*trees.copied(args))
     first = fingerprint(result, since, steps)
     generators = _generators()
     before = list(map(_state, generators))
-    unspoilt = trees.copied(args)
+    unspoilt, outer = trees.copied(args), flow.heap.snapshots[0]
+    held = leftovers.contents(outer)
     result, steps = f(*args)
+    changes = list(leftovers.changed_numbers(outer, held))
     if drawn := [g for g, state in zip(generators, before, strict=True) if state != _state(g)]:
         library = ".".join(type(drawn[0]).__module__.split(".")[:2]).removesuffix("._C")
         what = f"it draws random numbers from {library} (a draw by another thread counts too)"
     elif fingerprint(result, since, steps) != first:
+        if changes:
+            leftovers.refuse_change(changes[0])
         what = "two runs differ, as with random numbers, a counter or the time"
     else:
         leaves = [] if has_memory(steps) else trees.flatten(result, "")[0]  # or they are not known
         problem = has_nonfinite(leaves) and difference_on_numbers(source, unspoilt, {}, leaves)
         if problem:
             refuse(problem, "", first_line(source))
+        if finds_counters and (counters := [c for c in changes if _holds_a_plain_number(c)]):
+            _refuse_if_it_matters(counters, lambda: f(*trees.copied(unspoilt)), flow)
+            return f(*unspoilt)[0]
         return result
     refuse(f"the function is not pure: {what}", _FIX, first_line(source))
+
+
+def _holds_a_plain_number(change: leftovers.Change) -> bool:
+    return change.key is not None and is_real(content(change.holder)[change.key])
+
+
+def _refuse_if_it_matters(counters: list[leftovers.Change], run: Run, flow: Flow) -> None:
+    """A count may matter only later, as in `if count % 8 == 0`. So run with the count unknown."""
+    heap, since, unknowns = flow.heap, now(), {}
+    held = leftovers.contents(heap.snapshots[0])
+    for counter in counters:
+        new = content(counter.holder)
+        is_whole, new[counter.key] = isinstance(new[counter.key], int), (node := apply(HELD, ()))
+        flow.recorder.declare(node, (0, 2**40) if is_whole else None)
+        heap.put(counter.holder, new)
+        unknowns[node._born] = counter
+    try:
+        result, steps = run()
+    except Exception:
+        leftovers.refuse_change(counters[0])
+    leaves = [*trees.flatten(result, "")[0], *nodes_of(steps)]
+    for node in graph.made_since(since, [v for v in leaves if type(v) is not float])[0]:
+        if node._born in unknowns:
+            leftovers.refuse_change(unknowns[node._born])
+    for key, old in held.items():
+        heap.put(heap.snapshots[0].saved[key][0], old)
 
 
 def fingerprint(

@@ -125,6 +125,15 @@ def with_leaves_of_its_own(ws, rate):
     return x.grad, inner.grad, loss.grad
 
 
+def by_a_computed_index(ws, rate):
+    chosen = [ws[int(100 * rate) % 3], ws[int(70 * rate) % 3]]
+    (chosen[0] * chosen[1]).sin().backward()
+    for w in chosen:
+        w.data -= rate * w.grad
+        w.grad = 0
+    return chosen[0].data
+
+
 def by_grad(ws, rate):
     for w, slope in zip(ws, grad(bowl)([w.data for w in ws]), strict=True):
         w.data -= rate * slope
@@ -201,7 +210,7 @@ def by_overlapping_lists(ws, rate):
 
 SHORT = [accumulating, twice_in_one_call, under_branches, swapping, with_leaves_of_its_own]
 LONG = [two_long_updates, an_update_before_backward, by_rows, with_repeats, from_a_neighbour]
-MAKERS = [hinge, language, *map(step_of, [*SHORT, by_grad, past_a_while])]
+MAKERS = [hinge, language, *map(step_of, [*SHORT, by_a_computed_index, by_grad, past_a_while])]
 MAKERS += [step_of(f, 900) for f in (*LONG, by_arithmetic_on_weights, by_overlapping_lists)]
 
 
@@ -301,13 +310,13 @@ def stale(ws, rate):
 
 
 def picked(ws, rate):
-    ws[int(rate)].data = rate
+    max(ws).data = rate
 
 
 def picked_before(ws, rate):
     w = ws[int(rate)]
     ws[0].data = rate
-    return w.data
+    return (2 * w).data
 
 
 def in_a_while(ws, rate):
@@ -348,6 +357,32 @@ def counting(ws, rate, steps=[0]):  # noqa: B006
     ws[0].data -= rate / steps[0]
 
 
+def counting_to_eight(ws, rate, steps={"taken": 0}):  # noqa: B006
+    bowl(ws).backward()
+    steps["taken"] += 1
+    if steps["taken"] % 8 == 0:
+        ws[0].data -= rate * ws[0].grad
+
+
+TAKEN = 0
+
+
+def counting_globally(ws, rate):
+    global TAKEN
+    TAKEN += 1
+    ws[0].data -= rate if TAKEN < 20 else 0
+
+
+def with_plain_momentum(ws, rate, speeds=[0.0]):  # noqa: B006
+    speeds[0] = 0.9 * speeds[0] + ws[0].grad
+    ws[0].data -= rate * speeds[0]
+
+
+def with_momentum_on_a_weight(ws, rate):
+    ws[0].speed = 0.9 * getattr(ws[0], "speed", 0.0) + ws[0].grad
+    ws[0].data -= rate * ws[0].speed
+
+
 @pytest.mark.parametrize(
     ("body", "words"),
     [
@@ -359,7 +394,11 @@ def counting(ws, rate, steps=[0]):  # noqa: B006
         (by_hand, "computed or picked"),
         (of_an_argument, "micrograd.grad"),
         (through_an_old_graph, "built outside"),
-        (counting, "counter"),
+        (counting, r"(?s)counter.*steps\[0\] \+= 1"),
+        (counting_to_eight, r"(?s)counter.*steps\["),
+        (counting_globally, "counter"),
+        (with_plain_momentum, r"(?s)momentum.*speeds\[0\] =.*\.data"),
+        (with_momentum_on_a_weight, r"(?s)momentum.*\.speed ="),
         (with_state_that_it_makes, "outlives the call"),
     ],
 )
@@ -370,6 +409,44 @@ def test_what_a_program_cannot_repeat_is_refused_with_the_line(body, words):
         compile(step, 0.5)
     assert "test_training_steps.py" in str(caught.value)
     assert state(ws[:3]) == before
+
+
+def test_a_count_that_nothing_reads_is_no_obstacle():
+    calls = [0]
+
+    def f(x):
+        calls[0] += 1
+        return 2 * x
+
+    assert compile(f, 1.0)(4.0) == 8
+    assert type(calls[0]) is int
+
+
+def test_a_count_that_matters_only_later_is_refused_in_any_function():
+    calls = 0
+
+    def f(x):
+        nonlocal calls
+        calls += 1
+        return x if calls < 20 else 2 * x
+
+    with pytest.raises(TraceError, match="counter"):
+        compile(grad(f), 1.0)
+    assert calls == 0
+
+
+@pytest.mark.parametrize("kept", [[0.5], {0: 0.5}, np.array([0.5], dtype=object)])
+@pytest.mark.parametrize("share", [0, 0.9])
+def test_a_refusal_leaves_the_callers_numbers_as_they_were(kept, share):
+    w = Value(1.0)
+
+    def step():
+        kept[0] = w.data + share * kept[0] if share else w.data
+        return 0
+
+    with pytest.raises(TraceError, match=r"kept\[0\] ="):
+        compile(step)
+    assert type(kept[0]) is float
 
 
 def test_map_refuses_a_step():

@@ -6,6 +6,7 @@ import copy
 import functools
 import gc
 import itertools
+import opcode
 import random
 import sys
 import traceback
@@ -15,7 +16,7 @@ from typing import Any
 
 from ... import ops
 from ...core.reals import is_a
-from ...core.source import is_users
+from ...core.source import first_line, is_users
 from ...engine import Value
 from ..errors import refuse
 from .heap import can_change, content, is_ndarray, is_plain_class, is_transparent
@@ -23,8 +24,9 @@ from .loops import Loops
 from .plan import Restart
 from .source import rewritten
 from .stand_ins import StandIns
-from .unknowns import Unknown, read
+from .unknowns import Maybe, Unknown, read
 
+_STORE_GLOBAL = opcode.opmap["STORE_GLOBAL"]
 _TAKE_A_FUNCTION = (map, filter, functools.reduce, itertools.accumulate, itertools.starmap)
 _READ_ONLY = (list, tuple, dict, sorted, zip, enumerate, reversed, abs, print, repr, str, type, id)
 _READING_METHODS = frozenset("copy get items keys values index count sum mean dot max min".split())  # noqa: SIM905
@@ -50,7 +52,11 @@ class Calls:
             return functools.partial(self.callee(f.func), *f.args, **f.keywords)
         if type(f) is FunctionType:
             is_theirs = self.loops.plan.rewrites and is_users(f.__globals__.get("__name__"))
-            return (is_theirs and rewritten(f, self.hooks)) or f
+            if is_theirs and (new := rewritten(f, self.hooks)):
+                return new
+            if is_theirs and _STORE_GLOBAL in f.__code__.co_code[::2]:
+                self.heap.save(f.__globals__, first_line(f))
+            return f
         method = getattr(type(f), "__call__", None)  # noqa: B004
         is_rewritten = type(method) is FunctionType and (new := self.prepared(method)) is not method
         return MethodType(new, f) if is_rewritten else f
@@ -77,7 +83,7 @@ class Calls:
         if type(owner := getattr(f, "__self__", None)) is list and f.__name__ == "sort":
             return functools.partial(self.stand_ins.sort, owner)
         if isinstance(f, ops.Op) or getattr(f, "__module__", None) == "micrograd.math":
-            return f
+            return (lambda *xs, **named: f(*map(read, xs), **named)) if self.flow.has_split else f
         if isinstance(f, (type, type(len))) and (stand_in := self.stand_ins.table.get(f)):
             return stand_in
         if isinstance(f, type) and type(f).__call__ is type.__call__ and is_plain_class(f):
@@ -100,6 +106,8 @@ class Calls:
         """We cannot see inside it, so whatever it can reach may change."""
         owner, name = getattr(f, "__self__", None), getattr(f, "__name__", "")
         home = str(getattr(f, "__module__", "") or "")
+        if self.flow.has_split:  # a function's result may be a number on some paths only
+            args = tuple([read(x) if isinstance(x, Maybe) else x for x in args])
         given = [*args, *kwargs.values()]
         if self.indexer.views:
             args = tuple(map(self._as_numbers, args))

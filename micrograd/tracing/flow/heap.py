@@ -85,6 +85,9 @@ def overwrite(holder: Any, new: Any) -> None:
         if new[0] is UNBOUND:
             del holder.cell_contents
     elif isinstance(holder, (list, deque, dict, set)):
+        if isinstance(holder, dict) and list(holder) == list(new):
+            holder.update(new)  # which may be a module's globals, that other threads are reading
+            return
         holder.clear()
         (holder.extend if isinstance(holder, (list, deque)) else holder.update)(new)
     elif is_ndarray(holder):
@@ -154,7 +157,7 @@ class Heap:
     def forget(self, snapshot: Snapshot) -> None:
         self.snapshots = [other for other in self.snapshots if other is not snapshot]
 
-    def save(self, holder: Any) -> None:
+    def save(self, holder: Any, line: SourceLine | None = None) -> None:
         """Call this before `holder` may change."""
         self.on_change(holder)
         while is_ndarray(holder) and is_ndarray(holder.base):
@@ -163,7 +166,7 @@ class Heap:
         for snapshot in self.snapshots:
             if id(holder) not in snapshot.saved and not self.is_newer(holder, snapshot):
                 copy = copy or (holder, content(holder))
-                snapshot.saved[id(holder)], snapshot.lines[id(holder)] = copy, user_line()
+                snapshot.saved[id(holder)], snapshot.lines[id(holder)] = copy, line or user_line()
 
     def touch(self, holder: Any) -> Any:
         """The user's code is about to change `holder`. What may be the same object goes stale."""

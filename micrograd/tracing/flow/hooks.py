@@ -181,9 +181,19 @@ def touch(x: Any) -> Any:
     return _calls().heap.touch(read(x))
 
 
-def touch_within(x: Any) -> Any:
+def touch_attribute(x: Any, name: str) -> Any:
+    if not isinstance(x := read(x), Value):
+        return touch(x)
+    calls = _calls()
+    if name not in ("data", "grad") and x._born < calls.indexer.began:
+        calls.heap.touch(vars(x))  # as in weight.momentum = ...
+    return x
+
+
+def touch_within(x: Any, name: str) -> Any:
     """`x.name += ...` may change whichever list or array that is."""
-    heap, held = _calls().heap, content(x := touch(x)) if can_change(x) else {}
+    x = touch_attribute(x, name)
+    heap, held = _calls().heap, content(x) if can_change(x) else {}
     for item in held.values() if isinstance(held, dict) else ():
         if isinstance(item, list) or is_ndarray(item):
             heap.save(item)

@@ -245,9 +245,11 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(target, ast.Name):
             return [ast.Assign([target], _hook("touch", _hook("read", _name(target.id)))), node]
         assert isinstance(target, (ast.Attribute, ast.Subscript))
-        hook = "touch_within" if isinstance(target, ast.Attribute) else "at_in_place"
         self.generic_visit(target)
-        target.value = _hook(hook, target.value)
+        if isinstance(target, ast.Attribute):
+            target.value = _hook("touch_within", target.value, _constant(target.attr))
+        else:
+            target.value = _hook("at_in_place", target.value)
         return node
 
     def visit_FunctionDef(self, node: Any) -> Any:
@@ -311,7 +313,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         self.generic_visit(node)
-        node.value = node.value if isinstance(node.ctx, ast.Load) else _hook("touch", node.value)
+        if not isinstance(node.ctx, ast.Load):
+            node.value = _hook("touch_attribute", node.value, _constant(node.attr))
         return node
 
     def visit_Call(self, node: ast.Call) -> Any:
