@@ -62,8 +62,9 @@ class Module(Holder):
             raise TypeError("load_state_dict takes a state_dict(). For a file, use nn.load.")
         weights = by_name(self)
         check_names(list(weights), list(state))
+        kinds = (float, Value) if scope.tracing() else (float,)
         numbers = [
-            x if type(x := state[name]) is float else real(x, f"The weight {name!r}")
+            x if type(x := state[name]) in kinds else real(x, f"The weight {name!r}")
             for name in weights
         ]
         assign(list(weights.values()), numbers)
@@ -125,11 +126,7 @@ def assign(
         if then:
             then()
 
-    try:
-        write()
-    except KeyboardInterrupt:
-        write()
-        raise
+    graph.in_full(write)
 
 
 def is_left_by_a_call(node: Value, module: Any) -> bool:

@@ -33,12 +33,38 @@ class Place(NamedTuple):
     exact: bool = False  # once a nan has made native code keep every gate. That rounds differently.
 
 
+def _live(name: str, place: int) -> Any:
+    """An attribute that, inside `compile`, stands for whatever it holds at each call."""
+
+    def is_traced(self: Optimizer) -> bool:
+        return bool((trace := scope.tracing()) and trace.plan.is_program and name in vars(self))
+
+    def get(self: Optimizer) -> Any:
+        if not is_traced(self) or callable(vars(self)[name]):
+            return vars(self)[name]
+        trace = scope.tracing()
+        number = trace.effects.state(self)[place]
+        trace.recorder.declare(number, (0, 2**40) if name == "steps" else None)
+        return number
+
+    def set(self: Optimizer, number: Any) -> None:
+        if not is_traced(self):
+            vars(self)[name] = number
+        elif callable(number) or callable(vars(self)["lr"]):
+            scope.tracing().refuse(f"this sets {name} beside a schedule", "Do that between calls.")
+        else:
+            scope.tracing().acting(f"sets {name}").set_state(self, place, [number])
+
+    return property(get, set)
+
+
 class Optimizer:
     """What `SGD` and `Adam` share: the weights, a memory for each, and the count of steps."""
 
     SETTINGS: tuple[str, ...]
     MEMORIES: tuple[str, ...]
     _place: Place | None = None
+    steps, lr = _live("steps", 0), _live("lr", 1)
 
     def __init__(self, params: Iterable[Value], lr: Rate) -> None:
         if isinstance(params, Module) or not isinstance(params, Iterable):
@@ -61,41 +87,33 @@ class Optimizer:
     def step(self) -> None:
         """Change every weight by its present gradient."""
         if trace := scope.tracing():
-            self._trace_step(trace.acting("calls an optimiser's step()"))
+            self._trace_step(trace, trace.acting("calls an optimiser's step()"))
         else:
             self._commit(self._propose(), steps=self.steps + 1)
 
-    def _trace_step(self, effects: Any) -> None:
-        """Inside `compile`. The program reads `_state` at each call, and then sets it."""
-        from micrograd.tracing.errors import refuse
-
-        if isinstance(self.lr, Value) or id(self) in effects.states:
-            refuse(
-                "this sets an optimiser's lr, or has it take a second step",
-                "Take one step in each call, and set lr between calls or make it a schedule.",
-            )
-        settings, size = self._settings(self._rate(self.steps)), len(self.params)
-        first = 1 + len(settings)
-
-        def change(state: list[Any]) -> list[Any]:
-            update = self._rule(state[0] + 1, *state[1:first])
-            memory = [state[start : start + size] for start in range(first, len(state), size)]
-            data, grads = [p.data for p in self.params], [p.grad for p in self.params]
-            weights, *new = zip(*map(update, data, grads, *memory), strict=True)
-            for p, number in zip(self.params, weights, strict=True):
-                p.data = number
-            # The plain settings make two runs differ, and so an error, if the function sets them.
-            return [state[0] + 1, *settings, *chain(*new)]
-
-        effects.update(self, change)
+    def _trace_step(self, trace: Any, effects: Any) -> None:
+        state, size = effects.state(self), len(self.params)
+        first = len(state) - size * len(self.memory)
+        if callable(self.lr) and graph.inputs(state[0]):
+            trace.refuse("this takes a second step with a schedule", "Take one in each call.")
+        problem = ValueError(f"lr must be 0 or more, and finite, not {state[1]}")
+        trace.check(((state[1] >= 0) & (state[1] < math.inf)) == 0, problem)
+        columns = [[p.data for p in self.params], [p.grad for p in self.params]]
+        columns += [state[start : start + size] for start in range(first, len(state), size)]
+        weights, *memory = effects.each(self._rule(state[0] + 1, *state[1:first]), *columns)
+        graph.set_numbers(self.params, weights)
+        effects.set_state(self, 0, [state[0] + 1, *state[1:first], *chain(*memory)])
 
     def _state(self) -> list[float]:
-        return [self.steps, *self._settings(self._rate(self.steps)), *chain(*self.memory)]
+        """What a compiled step reads at each call."""
+        steps = vars(self)["steps"]
+        return [steps, *self._settings(self._rate(steps)), *chain(*self.memory)]
 
     def _set_state(self, numbers: list[float]) -> None:
         size = len(self.params)
         starts = range(len(numbers) - size * len(self.memory), len(numbers), size)
         self.steps, self.memory = int(numbers[0]), [numbers[i : i + size] for i in starts]
+        self.lr = self.lr if callable(self.lr) else numbers[1]
 
     def _propose(self) -> list[Sequence[float]]:
         """The new weights, then the new memory."""
@@ -108,9 +126,8 @@ class Optimizer:
 
     def _rate(self, steps: int) -> float:
         """The learning rate after that many steps, checked."""
-        if callable(self.lr):
-            return checked_rate(self.lr(steps), steps)
-        return setting(self.lr, "lr")
+        lr = vars(self)["lr"]
+        return checked_rate(lr(steps), steps) if callable(lr) else setting(lr, "lr")
 
     def _check(self) -> None:
         self._settings(0.0 if callable(self.lr) else self._rate(0))

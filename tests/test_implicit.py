@@ -139,8 +139,8 @@ def test_a_residual_may_hold_a_long_loop():
         (lambda a: implicit(lambda x: x - a, math.nan), "not 0 at this solution"),
         (lambda a: implicit(lambda x: x * x - a, 0.0), "singular"),
         (lambda a: implicit(lambda x: x**3 - a, 1e-9), "singular"),
-        (lambda a: implicit(lambda x: x * x - 1e-18 - a, 5e-9), "two roots meet"),
-        (lambda a: implicit(lambda x: 1e-10 / x - 1 - a, 1.008e-10), "finer tolerance"),
+        (lambda a: implicit(lambda x: x * x - 1e-18 - a, 5e-9), "nearly singular"),
+        (lambda a: implicit(lambda x: 1e-10 / x - 1 - a, 1.008e-10), "slope changes"),
         (
             lambda a: implicit(lambda v: np.array([0.1, 0.7]) * (v[0] / 3 + v[1] - a), [0, 0])[0],
             "singular",

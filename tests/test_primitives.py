@@ -9,7 +9,7 @@ from micrograd import Value, exp, grad, hessian, log, primitive, sigmoid, where
 from micrograd.nonfinite import diagnose
 
 cube = primitive(lambda x: x**3, lambda x, out: (3 * x * x,), name="cube")
-gamma = primitive(math.gamma, lambda x, out: (out * digamma(x),))
+gamma = primitive(math.gamma, lambda x, out: (out * digamma(float(x)),))
 
 
 def logaddexp():

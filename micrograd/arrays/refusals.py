@@ -11,7 +11,8 @@ from ..core.source import SourceLine, is_users, last_line, user_line
 
 _BUILD = (
     "NumPy does not hand over an array that np.array or np.asarray built from Values. Build it "
-    "with np.stack([a, b]) or np.block([[a, b], [c, d]]), and use np.asanyarray(x) or x.copy()."
+    "with np.stack([a, b]) or np.block([[a, b], [c, d]]), and use np.asanyarray(x) or x.copy(). "
+    "For a column of a frame, take np.stack(column)."
 )
 _OWN = "Write it with the functions that do, or declare it and its slopes with micrograd.primitive."
 _COMPLEX = "Keep the real and imaginary parts as two numbers: abs(a + 1j * b) is np.hypot(a, b)."
@@ -36,10 +37,15 @@ _FIXES = {
         "norm.cdf is ndtr(z)."
     ),
     r"scipy\.optimize": (
-        "Solve on the numbers, and give the root its gradient with micrograd.implicit: "
-        "micrograd.implicit(lambda x: f(x, a), brentq(f, low, high, args=(micrograd.plain(a),))). "
-        "To compile, write the solver as a loop."
+        "To compile, write the solver as a loop. Otherwise solve on the numbers, and give the root "
+        "its gradient: "
+        "micrograd.implicit(lambda x: f(x, a), brentq(f, low, high, args=(micrograd.plain(a),)))."
     ),
+    r"scipy\.sparse": (
+        "For A @ x, write A.toarray() @ x. If A is large: y = np.zeros_like(x, shape=A.shape[0]); "
+        "c = A.tocoo(); np.add.at(y, c.row, c.data * x[c.col])."
+    ),
+    r"scipy\.spatial": "cdist(a, b) is np.linalg.norm(a[:, None] - b, axis=-1).",
     r"scipy\.integrate": "Use np.trapezoid, or write the steps as a loop.",
     r"scipy\.interpolate": "Use np.interp or np.polyval.",
     r"numpy\.take$": "Write table[i].",
@@ -51,6 +57,7 @@ _FIXES = {
 _NEEDS_FLOATS = re.compile(
     r"dtype\('O'\)|'numpy\.object_'>|ObjectDType|dtype[ =]object|object (arrays?|dtype|type)"
     r"|not supported for the input types|loop of ufunc does not support|No loop matching"
+    r"|not a proper array of floats"
     r"|'Value' and 'str'|float: '\?'|interpret 'Value|arrays used as indices"
     r"|'(Value|Condition)' object|'(float|int)' object has no attribute '(arctan2|hypot|fmod)'",
     re.IGNORECASE,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..core.graph import in_full
 from ..tracing.effects import Store
 from .arguments import Array
 from .runtime.slots import Slots
@@ -25,12 +26,7 @@ class Stores:
         return numbers
 
     def write(self, numbers: Array) -> None:
-        """All or none: Ctrl-C cannot leave it half done."""
-        try:
-            self._write(numbers)
-        except KeyboardInterrupt:
-            self._write(numbers)
-            raise
+        in_full(self._write, numbers)
 
     def _write(self, numbers: Array) -> None:
         self._slots.write(numbers)

@@ -5,6 +5,7 @@ clock.py       the order in which nodes are born
 scope.py       what a Value stands for just now: itself, a number, or any number
 node.py        how any op becomes a node
 op.py          what an op is; floats.py has the formulas that `math` lacks
+source.py      the user's line, for messages; extras.py and wheels.py say what to install
 graph.py       how everything else reads a node
 
 These build on the table in ops.py:

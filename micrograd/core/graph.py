@@ -126,6 +126,15 @@ def set_numbers(leaves: Iterable[Value], numbers: Iterable[float]) -> None:
             leaf._number = x
 
 
+def in_full(write: Callable[..., None], *args: Any) -> None:
+    """Call `write`, and if Ctrl-C cuts it short call it again, so that it is not left half done."""
+    try:
+        write(*args)
+    except KeyboardInterrupt:
+        write(*args)
+        raise
+
+
 def clear_gradients(leaves: Iterable[Value]) -> None:
     for leaf in leaves:
         if traces:

@@ -137,7 +137,7 @@ def explain(error: Exception, kind: type[Exception] = Unsupported) -> None:
     elif is_pandas and any(word in str(error) for word in ("Value(", "numeric", "object")):
         raise kind(
             f"pandas needs floats here, but holds Values ({error!s:.100}).\n  {last_line(error)}\n"
-            f"{_USE_ARRAYS}."
+            f"Take np.stack(column), and go on with NumPy. If it has gaps: {_USE_ARRAYS}."
         ) from error
     if better := explained(error):
         raise kind(str(better)) from error

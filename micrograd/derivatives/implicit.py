@@ -100,8 +100,8 @@ def _check_root(
     _refuse_if(
         drift > 2 * CLOSE * length + 100 * math.ulp(0.0),
         "is nearly singular, or its slope changes between this solution and the root",
-        "Solve to a finer tolerance: a solver's default is too coarse for a tiny root. If that does "
-        "not help, two roots meet here, and have no slope.",
+        "Solve to a finer tolerance: a solver's default is too coarse for a tiny root. If that "
+        "does not help, two roots meet here, and have no slope.",
     )
 
 

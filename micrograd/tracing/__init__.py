@@ -8,7 +8,7 @@ slopes.py       the chain rule through those steps, forwards or in reverse.py
 effects.py      `backward()`, and writes to `data` and `grad`; updates.py has long loops of those
 blocks.py       a large matrix, left to NumPy
 guards.py       what happens when Python looks at a number that can change
-purity.py       whether a second run would do the same
+purity.py       whether a second run would do the same; leftovers.py has what a run leaves behind
 errors.py       what a trace refuses, and what a program raises
 primitives.py   users' ops, whose rules are traced in order to compile and to pickle
 """

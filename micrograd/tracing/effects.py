@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from operator import is_not
 from typing import Any, NamedTuple, NoReturn
 
 from .. import ops
@@ -92,7 +93,7 @@ class Effects:
         """What a program needs besides its arguments and `data`, and the nodes for that."""
         needed = {v._born for v in nodes if v._operation is HELD} if self.first_grads else ()
         grads = [pair for pair in self.first_grads.values() if pair[1]._born in needed]
-        return self._stores({"grad": grads}, "first")
+        return _stores({"grad": grads}, [(s.owner, s.first) for s in self.states.values()])
 
     def stores_to_write(self) -> tuple[list[Store], list[Any]]:
         fields: dict[str, list[Any]] = {
@@ -100,15 +101,8 @@ class Effects:
             "grad": list(self.grads.values()),
         }
         lasting = {k: [p for p in pairs if p[0]._born < self.began] for k, pairs in fields.items()}
-        return self._stores(lasting, "present")
-
-    def _stores(self, fields: dict[str, list[Any]], when: str) -> tuple[list[Store], list[Any]]:
-        stores = [
-            Store(k, [v for v, _ in pairs], len(pairs)) for k, pairs in fields.items() if pairs
-        ]
-        stores += [Store("state", s.owner, len(s.first)) for s in self.states.values()]
-        numbers = [x for pairs in fields.values() for _, x in pairs]
-        return stores, numbers + [x for s in self.states.values() for x in getattr(s, when)]
+        states = [s for s in self.states.values() if any(map(is_not, s.first, s.present))]
+        return _stores(lasting, [(s.owner, s.present) for s in states])
 
     def made_and_set(self) -> list[Value]:
         """These must not outlive the trace, as each call would have made new ones."""
@@ -293,6 +287,14 @@ class Effects:
                 recorder.store(array, number, turn)
         recorder.add(Step("loop", None, [count], [turn], body))
         return [recorder.read(array) for array, _ in results]
+
+
+def _stores(fields: dict[str, list[Any]], states: list[Any]) -> tuple[list[Store], list[Any]]:
+    """From pairs of a Value and a number, and pairs of an owner and its numbers."""
+    stores = [Store(k, [v for v, _ in pairs], len(pairs)) for k, pairs in fields.items() if pairs]
+    stores += [Store("state", owner, len(numbers)) for owner, numbers in states]
+    numbers = [x for pairs in fields.values() for _, x in pairs]
+    return stores, numbers + [x for _, own in states for x in own]
 
 
 def _gradients(root: Value, nodes: list[Value], variables: list[Value]) -> list[Any]:

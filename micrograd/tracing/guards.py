@@ -93,6 +93,8 @@ class Trace(Scope):
         for part in (*parts, self.effects, self):
             vars(part).clear()
 
+    refuse = staticmethod(refuse)
+
     def escapes(self) -> list[leftovers.Escape]:
         def is_traced(v: Value) -> bool:
             return v._born > self.began and self.flow.varies(v)

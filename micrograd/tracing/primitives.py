@@ -111,13 +111,18 @@ class Primitive(Op):
 
     def fingerprint(self, count: int) -> object:
         with suppress(TypeError):  # rules that cannot be traced are refused where they are needed
-            return repr(
-                [
-                    (g.args, g.numbers, [op.partition(" #")[0] for op in g.ops])
-                    for g in self._graphs(count)
-                ]
-            )
+            return repr(self._outline(count, orders=2))
         return self.name
+
+    def _outline(self, count: int, orders: int) -> list[Any]:
+        """Its rules, and those of the primitives in them. Slopes may name others without end."""
+        found: list[Any] = []
+        for order, g in enumerate(self._graphs(count)[: orders + 1]):
+            found += g.args, g.numbers, g.outputs, [op.partition(" #")[0] for op in g.ops]
+            for name, size in dict.fromkeys(zip(g.ops, map(len, g.args), strict=True)):
+                if isinstance(inner := g.custom.get(name), Primitive):
+                    found.append(inner._outline(size, orders - order))
+        return found
 
     def __reduce__(self) -> Any:
         # Lambdas do not pickle, but what they compute does.

@@ -208,10 +208,52 @@ def by_overlapping_lists(ws, rate):
     return 0.0
 
 
+def with_an_optimiser(count, kind, lr):
+    def make():
+        ws, copies = values(count), values(2)
+        optimizer, other = kind(ws, lr=lr), nn.SGD(copies, lr=0.1, momentum=0.5)
+
+        def step(rate):
+            optimizer.zero_grad()
+            bowl(ws).backward()
+            ws[0].grad *= min(1, (optimizer.steps + 1) / 5)
+            if optimizer.steps % 3 != 2:
+                other.lr = rate
+            optimizer.step()
+            for _ in range(2 if count == 5 else 0):
+                ((copies[0] - ws[0]) ** 2).backward()
+                other.step()
+            return optimizer.steps, other.lr
+
+        return step, ws + copies
+
+    make.__name__ = f"{kind.__name__} on {count}"
+    return make
+
+
+def with_a_target_network():
+    model, target = nn.MLP(2, [3, 1]), nn.MLP(2, [3, 1])
+
+    def step(rate):
+        ((model(X[0]) - target(X[1]).data - 1) ** 2).backward()
+        for p in model.parameters():
+            p.data, p.grad = p.data - rate * p.grad, 0
+        if int(100 * rate) % 2:
+            target.load_state_dict(model.state_dict())
+        return 0
+
+    return step, model.parameters() + target.parameters()
+
+
 SHORT = [accumulating, twice_in_one_call, under_branches, swapping, with_leaves_of_its_own]
 LONG = [two_long_updates, an_update_before_backward, by_rows, with_repeats, from_a_neighbour]
 MAKERS = [hinge, language, *map(step_of, [*SHORT, by_a_computed_index, by_grad, past_a_while])]
 MAKERS += [step_of(f, 900) for f in (*LONG, by_arithmetic_on_weights, by_overlapping_lists)]
+MAKERS += [
+    with_an_optimiser(5, nn.SGD, 0.1),
+    with_an_optimiser(900, nn.Adam, lambda t: 0.1 / (t + 1)),
+]
+MAKERS.append(with_a_target_network)
 
 
 @pytest.mark.parametrize("make", MAKERS, ids=lambda make: make.__name__)

@@ -137,3 +137,12 @@ def test_a_callback_may_bring_in_new_weights(compiled):
         return nn.predict(model, X)
 
     assert_allclose(run(1, 4), run(4, 1), rtol=1e-10)
+
+
+def test_a_number_in_a_primitive_inside_another_is_seen():
+    gain = [1.0]
+    inner = m.primitive(lambda x: gain[0] * m.exp(x), lambda x, out: (inner(x),))
+    outer = m.primitive(lambda x: inner(x) - 1, lambda x, out: (inner(x),))
+    nn.predict(model := nn.MLP(3, [4, 1], activation=outer, seed=0), X, compiled=True)
+    gain[0] = 2.0
+    assert_allclose(nn.predict(model, X, compiled=True), nn.predict(model, X, compiled=False))

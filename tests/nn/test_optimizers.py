@@ -108,6 +108,19 @@ def test_a_compiled_step_follows_the_optimiser_as_it_stands_at_each_call(make):
     ],
 )
 def test_a_compiled_step_never_freezes_a_rate(also):
-    _, optimizer, step = stepping(lambda weights: nn.SGD(weights, 0.1))
-    with pytest.raises(micrograd.TraceError):
-        micrograd.compile(lambda x, y: (also(optimizer, y), step(x, y))[1], [0.0, 0.0], 1.0)
+    def run(prepare):
+        model, optimizer, step = stepping(lambda weights: nn.SGD(weights, 0.1))
+        both = prepare(lambda x, y: (also(optimizer, y), step(x, y))[1])
+        for y in (0.3, 0.1, 0.2):
+            both([1.0, -1.0], y)
+        return [*model.state_dict().values(), optimizer.lr, optimizer.steps]
+
+    wanted = pytest.approx(run(lambda f: f), rel=1e-11)
+    assert run(lambda f: micrograd.compile(f, [0.0, 0.0], 1.0)) == wanted
+
+
+@pytest.mark.parametrize("also", [nn.SGD.step, lambda optimizer: setattr(optimizer, "lr", 0.1)])
+def test_beside_a_schedule_a_compiled_step_takes_one_step_and_sets_no_rate(also):
+    _, optimizer, step = stepping(lambda weights: nn.SGD(weights, lambda steps: 0.1))
+    with pytest.raises(micrograd.TraceError, match="schedule"):
+        micrograd.compile(lambda x, y: (also(optimizer), step(x, y))[1], [0.0, 0.0], 1.0)

@@ -83,7 +83,7 @@ class Calls:
         if type(owner := getattr(f, "__self__", None)) is list and f.__name__ == "sort":
             return functools.partial(self.stand_ins.sort, owner)
         if isinstance(f, ops.Op) or getattr(f, "__module__", None) == "micrograd.math":
-            return (lambda *xs, **named: f(*map(read, xs), **named)) if self.flow.has_split else f
+            return lambda *xs, **named: f(*map(read, xs), **named)
         if isinstance(f, (type, type(len))) and (stand_in := self.stand_ins.table.get(f)):
             return stand_in
         if isinstance(f, type) and type(f).__call__ is type.__call__ and is_plain_class(f):
