@@ -215,5 +215,8 @@ def _paths(name: str, form: trees.Form) -> list[str]:
     kind, detail = form
     if kind == trees.ARRAY:
         return [f"{name}{list(index)}" for index in itertools.product(*map(range, detail))]
+    if fields := getattr(kind, "names", None) or getattr(kind, "_fields", None):
+        named = zip(fields, detail, strict=True)  # a dataclass or a named tuple
+        return [path for field, part in named for path in _paths(f"{name}.{field}", part)]
     parts = detail if kind is dict else enumerate(detail)
     return [path for key, part in parts for path in _paths(f"{name}[{key!r}]", part)]

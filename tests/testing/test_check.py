@@ -3,6 +3,8 @@
 import math
 import subprocess
 import sys
+from collections import namedtuple
+from dataclasses import make_dataclass
 
 import numpy as np
 import pytest
@@ -207,3 +209,9 @@ def test_accuracy_on_random_expressions(numbers, most_undecided):
     for kind in "wrong rule", "wrong closure":
         assert counts[kind]["right"] == 0
         assert counts[kind]["wrong"] > 0.9 * counts[kind].total()
+
+
+def test_fields_are_named_as_python_spells_them():
+    for kind in make_dataclass("Pair", ["a", "b"]), namedtuple("Pair", "a b"):
+        with pytest.raises(GradientError, match=r"p\.b"):
+            check_gradients(lambda p: p.a * p.b.data, kind(2.0, 3.0))

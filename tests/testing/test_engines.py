@@ -22,7 +22,7 @@ from benchmarks.learners_engines import (
     swap,
 )
 from micrograd import Value
-from micrograd.testing import GradientError, check_engine
+from micrograd.testing import GradientError, check_engine, marking
 
 EVERY = 1 if os.environ.get("MICROGRAD_FULL_TESTS") == "1" else 5
 
@@ -98,6 +98,19 @@ RESEEDING = """
             child.backward()
 """
 SLIPS = {
+    "grad starts as None": (swap(PLAIN, "= data, 0", "= data, None"), "at 0.0, not None"),
+    "self takes every step": (swap(PLAIN, "node._backward()", "self._backward()"), "self for node"),
+    "self is listed": (swap(PLAIN, "order.append(node)", "order.append(self)"), "self for node"),
+    "closure on self": (
+        swap(PLAIN, "out._backward = step", "self._backward = step"),
+        "Closure on the wrong node in Value.__mul__",
+    ),
+    "grad for data": (
+        swap(PLAIN, "(other.data) *", "(other.grad) *"),
+        "Wrong grad read.*on b.grad",
+    ),
+    "own grad": (swap(PLAIN, "* out.grad", "* self.grad"), "Wrong grad read.*write out.grad"),
+    "a closure raises": (swap(PLAIN, "out.data**2", "out.data^2"), "Error in Value.tanh"),
     "grad starts at 1": (
         swap(PLAIN, "= data, 0", "= data, 1"),
         "Wrong first grad in Value.__init__",
@@ -203,9 +216,35 @@ def test_the_report_notes_a_narrow_domain_and_exponential_time():
     assert "every route" in check_engine(build(RIGHT["recursive, by every route"])).notes[0]
 
 
-def test_a_grad_may_be_a_node_but_the_report_says_so():
-    report = check_engine(build(swap(PLAIN, "(other.data) * out.grad", "other * out.grad")))
-    assert report.notes == ["A grad is a node. If you meant a number, a slope is missing a .data."]
+NO_DATA = swap(PLAIN, "(other.data) * out.grad", "other * out.grad")
+
+
+def test_a_grad_may_be_a_node_only_on_purpose(capsys):
+    headline, _, lines = failure(NO_DATA)
+    assert headline == "Forgotten .data in Value.__mul__"
+    paste(lines, NO_DATA)
+    assert "Value" in capsys.readouterr().out
+    products = swap(
+        source(["__add__", "__mul__"], {}) + "    __radd__, __rmul__ = __add__, __mul__\n",
+        "(other.data)",
+        "other",
+    )
+    with marking():
+        check_engine(build(swap(products, "self.grad = 1", "self.grad = Value(1.0)")))
+    assert capsys.readouterr().out.startswith("Right.\nGrads are nodes")
+
+
+def test_a_node_in_a_node_is_not_said_to_raise(capsys):
+    text = swap(PLAIN, "if not isinstance(other, Value): other", "other")
+    headline, advice, lines = failure(text)
+    assert headline == "Not a number in Value.__mul__" and "raises" not in advice
+    paste(lines, text)
+    assert "Value" in capsys.readouterr().out
+
+
+def test_division_under_its_old_name_is_reported():
+    report = check_engine(build(RIGHT["+ only"] + "    def __div__(self, other): pass\n"))
+    assert report.unchecked == ["a.__div__"] and "__truediv__" in report.notes[0]
 
 
 def test_a_method_of_ones_own_is_held_to_its_own_values():

@@ -13,6 +13,7 @@ from random import Random
 from textwrap import fill
 
 from ..errors import GradientError
+from ..marks import remarks
 from . import searching, slips
 from .forms import Form, offered, takes_no_argument
 from .program import Program, Step, single
@@ -62,7 +63,9 @@ def check_engine(engine: type, *, methods: Iterable[str] = (), seed: int | None 
         search = _Search(engine, offered(engine, methods), Random(seed))
         failure = search.failure()
         if failure is None:
-            return search.report()
+            report = search.report()
+            remarks.get([]).extend(fill(note, slips.WIDTH) for note in report.notes)
+            return report
         message = slips.describe(failure, search.forms, search.varies)
     raise GradientError(message) from None
 
@@ -137,6 +140,10 @@ class _Search:
         unchecked = [str(form) for form in self.first_tries if form not in checked]
         unchecked += [f"a.{x}" for x in own if x not in known and not x.startswith("_")]
         notes = []
+        for old, new in ("__div__", "__truediv__"), ("__rdiv__", "__rtruediv__"):
+            if old in own and new not in own:
+                unchecked.append(f"a.{old}")
+                notes.append(f"Python 3 never calls {old}. For / to work, name it {new}.")
         if skipped := next((t for t in self.tried if t.gave_up), None):
             lines = "; ".join(skipped.program.lines(self.engine.__name__))
             outcome = repr(skipped.error) if skipped.error else "nan or inf"
@@ -144,7 +151,7 @@ class _Search:
                 f"Programs that the engine gave up on were skipped: {lines} gave {outcome}."
             )
         if any(hasattr(t.nodes[0].grad, "grad") for t in judged):
-            notes.append("A grad is a node. If you meant a number, a slope is missing a .data.")
+            notes.append("Grads are nodes, as for higher derivatives. Only their data was checked.")
         if self.is_exponential:
             notes.append(
                 "backward() is right, but it follows every route through the graph, so its time "

@@ -14,12 +14,12 @@ from traceback import walk_tb
 from typing import Any, NamedTuple
 
 from ...core.source import is_users, last_line
-from . import searching
+from . import probes, searching
 from .forms import Form, as_function
 from .program import NAMES, Program, Step
 from .replay import every_route, fits, fitting_order, links_of
 from .trial import NoNode, Trial
-from .watching import Endless, gradient
+from .watching import Endless, NoNumber, gradient
 
 WIDTH = 96
 _MOST_STEPS = 5  # in a program whose every order is tried
@@ -39,6 +39,14 @@ def describe(trial: Trial, forms: Sequence[Form], varies: bool) -> str:
     if (line := trial.wrong_value) is not None and program.is_tame:
         slip, held, right = _wrong_value(trial, line), trial.values[line], program.values[line]
         lines[line + 1 :] = [f"print({NAMES[line]}.data)  # {held:.6g}, but should be {right:.6g}"]
+    elif isinstance(trial.error, NoNumber):
+        slip, line = _no_number(trial), len(trial.nodes)
+        if line < len(program.values):
+            lines[line + 1 :] = [f"print(type({NAMES[line]}.data))  # should be a number"]
+        else:
+            lines += [
+                f"print(type({x}.grad))  # should be a number" for x in NAMES[: len(program.point)]
+            ]
     elif trial.error:
         slip = _error(trial, trial.error)
         if len(trial.nodes) < len(program.values):
@@ -47,6 +55,9 @@ def describe(trial: Trial, forms: Sequence[Form], varies: bool) -> str:
             lines.append(
                 f"print({NAMES[len(trial.nodes)]})  # {trial.error}, but should be a {name}"
             )
+    elif (leaf := trial.node_as_grad) is not None:
+        slip = _forgotten_data(trial, leaf)
+        lines.append(f"print(type({NAMES[leaf]}.grad))  # {name}, but should be a number")
     else:
         slip, leaf = _wrong_gradient(trial, forms), trial.wrong_grad or 0
         held, right = trial.grads[leaf], round(program.gradient[leaf], 8) + 0.0
@@ -67,8 +78,28 @@ def _method(program: Program, line: int) -> str:
     return program.numbered[line].form.method if line in program.numbered else "backward"
 
 
+def _no_number(trial: Trial) -> Slip:
+    advice = (
+        f"A node's data and grad must be numbers, but one is of type {trial.error}. Is a .data "
+        f"missing? Wrap an operand only if it is not a {trial.engine.__name__} already."
+    )
+    return Slip("Not a number", _method(trial.program, len(trial.nodes)), advice)
+
+
+def _forgotten_data(trial: Trial, leaf: int) -> Slip:
+    form = next(step.form for step in trial.program.steps if leaf in step.operands)
+    advice = (
+        f"{form} makes {NAMES[leaf]}.grad a node, which breaks the first training step. A slope is "
+        "made of numbers: write other.data, not other, and so for self and out.\nIf grads are "
+        f"to be nodes, for higher derivatives, begin with self.grad = {trial.engine.__name__}(1.0)."
+    )
+    return Slip("Forgotten .data", form.method, advice)
+
+
 def _error(trial: Trial, error: BaseException) -> Slip:
     method = _method(trial.program, len(trial.nodes))
+    if method == "backward":
+        method = probes.owner_of_closure(trial.engine, error) or method
     if isinstance(error, NoNode):
         return Slip(
             "No node returned", method, f"It gave {error}. Make a new node, and return out."
@@ -86,6 +117,10 @@ def _error(trial: Trial, error: BaseException) -> Slip:
             "\nWrite out._backward = _backward with no brackets, and give a leaf a _backward that "
             "does nothing."
         )
+    if f"for +=: 'float' and '{trial.engine.__name__}'" in str(error).replace("'int'", "'float'"):
+        advice += "\nIs a .data missing? A slope is made of numbers, not of nodes."
+    if "for +=: 'NoneType'" in str(error):
+        advice += "\nStart a new node's grad at 0.0, not None, so that it can be added to."
     return Slip("Error", method, advice)
 
 
@@ -121,6 +156,12 @@ def _wrong_gradient(trial: Trial, forms: Sequence[Form]) -> Slip:
         if any(trial.nodes[j].data != trial.values[j] for j in operands):
             advice = f"{program.formula(i)} changes the data of its input. Make a new node instead."
             return Slip("Changed input", form.method, advice)
+        if probes.sets_closure_of_input(trial.engine, program.pieces[i]):
+            advice = (
+                f"{form} replaces the _backward of its input. The closure belongs to the new "
+                "node: write out._backward = _backward, not self._backward."
+            )
+            return Slip("Closure on the wrong node", form.method, advice)
     if program in program.pieces.values():
         return _of_one_step(trial, forms)
     # One point could fit a slip by chance.
@@ -154,6 +195,19 @@ def _of_all_ops(tries: dict[Form, list[Trial]], trial: Trial) -> Slip | None:
     if gradient(trial.nodes[-1]) != 1 and all(any(t.failed for t in tries[f]) for f in others):
         advice = "The result's own gradient is 1. Begin the walk with self.grad = 1."
         return Slip("No starting gradient", "backward", advice)
+    # With two leaves there are three nodes, and so three turns of the loop.
+    plain = [f for f in tries if f.arity == 2 and f.method in ("__mul__", "__add__")]
+    thrice = [t for f in plain for t in tries[f]]
+    if len(plain) == 2 and all(
+        t.grads and t.first_wrong(t.grads, [3 * s for s in t.program.gradient]) is None
+        for t in thrice
+    ):
+        advice = (
+            "The result passes its gradient on once for each node in the graph. Is self written "
+            "where the walk's own node is meant? Write topo.append(v) and node._backward(), not "
+            "topo.append(self) or self._backward()."
+        )
+        return Slip("self for node", "backward", advice)
     if not others or form is not next(iter(tries)):
         return None
     peer = max(others, key=lambda f: f.arity)
@@ -175,6 +229,13 @@ def _of_all_ops(tries: dict[Form, list[Trial]], trial: Trial) -> Slip | None:
 
 def _of_one_step(trial: Trial, forms: Sequence[Form]) -> Slip:
     leaf, form = trial.wrong_grad or 0, trial.program.steps[0].form
+    if (read := probes.grad_that_is_read(trial, leaf)) is not None:
+        fix = "write out.grad" if read == leaf else "write .data for a slope, and out.grad"
+        advice = (
+            f"What {form} adds to {NAMES[leaf]}.grad depends on {NAMES[read]}.grad. An op reads "
+            f"no input's grad: {fix} for the gradient that arrives."
+        )
+        return Slip("Wrong grad read", form.method, advice)
     tries = {f: [Trial(trial.engine, p) for p in searching.alone(f, Random(0))] for f in forms}
     if slip := _of_all_ops(tries, trial):
         return slip

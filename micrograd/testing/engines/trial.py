@@ -76,6 +76,15 @@ class Trial:
         return self.first_wrong(self.grads, self.program.gradient)
 
     @property
+    def node_as_grad(self) -> int | None:
+        """A leaf whose grad became a node by a slip. Where that is meant, it starts from a node."""
+        leaves = enumerate(self.nodes[: len(self.grads)])
+        leaf = next((i for i, node in leaves if hasattr(node.grad, "grad")), None)
+        if leaf is None or any(hasattr(v.grad, "grad") for v in (self.nodes[-1], self.engine(2.0))):
+            return None
+        return leaf
+
+    @property
     def gave_up(self) -> bool:
         """Whether it ended as arithmetic does on overflow, or outside a domain."""
         is_finite = all(map(math.isfinite, self.values + self.grads))
@@ -88,4 +97,5 @@ class Trial:
             Trial(self.engine, p).gave_up for p in self.program.pieces.values()
         ):
             return False
-        return bool(self.error) or self.wrong_value is not None or self.wrong_grad is not None
+        faults = self.error, self.wrong_value, self.wrong_grad, self.node_as_grad
+        return any(fault is not None for fault in faults)

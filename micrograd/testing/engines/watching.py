@@ -15,6 +15,10 @@ class Endless(BaseException):
     """Not an `Exception`, so that the engine's own `except` lets it through."""
 
 
+class NoNumber(TypeError):
+    """A `data` or a `grad` is something else. The engine itself has raised nothing."""
+
+
 class Watch:
     """Counts the user's calls and lines. Unlike a timer, it works in any thread, on any system."""
 
@@ -45,7 +49,7 @@ class Watch:
 def number(x: Any) -> float:
     """A `data`, as a float."""
     if hasattr(x, "grad") or not hasattr(x, "__float__"):
-        raise TypeError(f"data and grad must be numbers, but one is of type {type(x).__name__}")
+        raise NoNumber(type(x).__name__)
     return float(x)
 
 
