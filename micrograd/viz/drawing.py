@@ -70,6 +70,8 @@ def notes(scene: Scene, snapshot: Snapshot) -> list[str]:
     said = []
     if snapshot.has_slopes and any(map(style.link_text, scene.links)):
         said.append("Values follow the arrows. A grad goes back along one, times its slope.")
+    if snapshot.units and any(node.name and node.call and node.call.module.unit for node in nodes):
+        said.append(snapshot.units)
     if snapshot.grads == "held":
         said.append("Each grad is the one that the node holds now.")
     elif snapshot.grads and len(snapshot.roots) > 1:

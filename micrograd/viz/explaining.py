@@ -187,15 +187,17 @@ class _Writer:
 
     def _lines(self, nodes: list[Node]) -> None:
         """One gradient in symbols, and then in the numbers of each case."""
-        said = None
-        for node in nodes:
-            sides = [*self._sides(node), f.numeral(node.grad or 0.0)]
+        written = {node: [*self._sides(node), f.numeral(node.grad or 0.0)] for node in nodes}
+        is_alike = len({sides[0] for sides in written.values()}) == 1
+        for node, sides in written.items():
             first, *later = {side.text: side for side in sides}.values()
-            if first != said:
-                self.rows.append((self._gradient(node), said := first))
             case = f"case {node.case + 1}" if node.case is not None and self.cases[1:] else ""
+            if node is nodes[0]:
+                heading = first if is_alike else f.words("in each case:")
+                self.rows.append((self._gradient(node), heading))
             if later or case:
-                self.rows.append((f.words(case), f.joined(later or [first], " = ", " = ")))
+                shown = later if is_alike and later else [first, *later]
+                self.rows.append((f.words(case), f.joined(shown, " = ", " = ")))
 
     def _sides(self, node: Node) -> tuple[Formula, Formula]:
         """The sum that gives a gradient. A term is spelled out only if its parts were derived."""
@@ -255,15 +257,25 @@ class _Writer:
             if node.inputs and len(ways := set(map(self._definition, nodes))) == 1:
                 meaning.insert(0, ways.pop())
             remarks = [node.path if node.owner else node.call.module.path if node.call else ""]
+            if not (node.inputs or node.name or node is self.wrt):
+                remarks.append(self._use_of(node))
             remarks += [node.changed and f"at forward time: {node.changed}", node.other_passes]
             parts = [f.joined(meaning, " = ", " = ")]
             if any(remarks):
                 parts.append(f.words(f"({'; '.join(filter(None, remarks))})"))
             self.rows.append((symbol, f.joined(parts, "   ", r" \quad ")))
+        if self.snapshot.units and any(n.call and n.call.module.unit for n in self.names.given):
+            self._say(self.snapshot.units)
         if any(node.changed for node in self.snapshot.nodes):
             self._say(CHANGED)
         if self.snapshot.alarm:
             self._say(self.snapshot.alarm)
+
+    def _use_of(self, leaf: Node) -> str:
+        """What there is to say of a leaf with no name, such as a target that an engine wrapped."""
+        reader = next(node for node in self.snapshot.nodes if leaf in node.inputs)
+        use = self.names.definition(reader).text
+        return f"a number with no label, which enters at {use}"
 
     def _definition(self, node: Node) -> Formula:
         """How it is computed, or if that has parts with no name, what it is."""

@@ -126,6 +126,10 @@ def layers(values: Sequence[Value], found: list[Firing]) -> list[list[list[Firin
     shares_weights = len(frozenset().union(*neurons)) < sum(map(len, neurons))
     if len(kept) < 2 or shares_weights:
         return []
+    for first, *others in neurons.values():  # a set may have turned a sum round in some cases
+        place = {w: i for i, (w, _) in enumerate(first.terms)}
+        for firing in others:
+            firing.terms.sort(key=lambda term: place[term[0]])
     totals = {firing.total for firing in kept}
     depth: dict[Value, int] = {}
     for value in values:

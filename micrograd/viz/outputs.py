@@ -8,7 +8,7 @@ from ..core import graph
 from ..core.reals import is_a
 from ..engine import Value
 from ..nonfinite import check_root
-from .foreign import is_foreign, twins
+from .foreign import Twins, is_foreign
 from .modules import CallTree
 
 
@@ -24,14 +24,14 @@ class Outputs:
             raise TypeError("The outputs come from two engines. Draw each engine's by themselves.")
         for output in () if self.are_foreign else given:
             check_root(output)
-        self._twins = twins(given) if self.are_foreign else {}
+        self.twins = Twins(given if self.are_foreign else ())
         self.values: list[Value] = list(map(self.ours, given))
         self.nodes = graph.walk(self.values)
         self.tree = CallTree(self.nodes)
 
     def ours(self, node: Any) -> Any:
         """The Value that stands for a node of the graph."""
-        return self._twins.get(id(node), node)
+        return self.twins.of.get(id(node), node)
 
 
 def _flatten(root: Any) -> list[Any]:

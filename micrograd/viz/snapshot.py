@@ -22,7 +22,7 @@ from .modules import Call, as_python
 from .neurons import Firing
 from .nodes import SMALL_DOT, SYMBOLS, Node
 from .outputs import Outputs
-from .text import applied, number, readable
+from .text import number, readable
 
 CHANGED = "Some data changed after it was used. Numbers are those of the forward pass."
 Grads = bool | Literal["held"]
@@ -35,6 +35,8 @@ class Snapshot:
     """
 
     def __init__(self, outputs: Outputs, *, grads: Grads = True, split_dots: bool = True) -> None:
+        if outputs.twins.doubt and grads is True:
+            raise ValueError(outputs.twins.doubt)
         values, tree = outputs.nodes, outputs.tree
         self.grads = grads
         # Our slopes beside a learner's gradients would pass for the work of their engine.
@@ -51,12 +53,12 @@ class Snapshot:
             for i, (_, x) in enumerate(firing.terms)
             if graph.operation(x) is None and not x.label and x not in self._owners
         }
-        self._wraps_numbers = outputs.are_foreign
+        self._are_foreign, self._starts_of_sums = outputs.are_foreign, outputs.twins.starts_of_sums
+        self._tolerance = 1e-6 + 1000 * outputs.twins.rounding  # of a stored grad
+        self._terms = {term for firing in tree.firings.values() for term in firing.terms}
         for value in values:
             if graph.operation(value) is not None:
                 self._add_op(value)
-        if outputs.are_foreign and grads is True:
-            self._refuse_unknown_ops()
         self.roots = [self.of.get(v) or self._add_leaf(v, v.data) for v in outputs.values]
         for root in self.roots:
             root.is_root = True
@@ -79,15 +81,6 @@ class Snapshot:
                 case = "" if start.case is None else f" of case {start.case + 1}"
                 self.alarm = f"Not finite: {start.path}{case} is {start.value}"
 
-    def _refuse_unknown_ops(self) -> None:
-        if node := next((node for node in self.nodes if node.opaque), None):
-            work = applied(node.op, [number(v.value) for v in node.inputs[:SMALL_DOT]])
-            raise ValueError(
-                f"A node says that {work} is {number(node.value)}, which no op of micrograd's "
-                "does, so its slopes are unknown. If a weight has changed since, run the forward "
-                "pass again. draw shows any graph of your own engine as it stands."
-            )
-
     def _add(self, node: Node) -> Node:
         node.index = len(self.nodes)
         self.nodes.append(node)
@@ -100,12 +93,12 @@ class Snapshot:
         return node
 
     def _add_leaf(self, value: Value, held: float) -> Node:
-        kind = "constant" if graph.is_constant(value) else "input"
+        kind = "constant" if graph.is_constant(value) or value in self._starts_of_sums else "input"
         node = Node(value, kind, "", held, self._made_in.get(value))
         if value in self._places:
             layer, i = self._places[value]
             node.kind, node.name = "input", f"input[{i}]"
-            if kind == "constant" or self._wraps_numbers:
+            if kind == "constant" or self._are_foreign:
                 # Each neuron of a layer may have wrapped the same plain number for itself.
                 first = self.of[value] = self._fed.setdefault((layer, i, repr(held)), node)
                 if first is not node:
@@ -128,6 +121,9 @@ class Snapshot:
         node.rule = graph.operation(value)
         node.opaque = not has_slopes(value)
         node.slopes = known_slopes(value)
+        if self._are_foreign and op == "×" and tuple(graph.inputs(value))[::-1] in self._terms:
+            # Weight first, whatever a set made of it, so that all cases are seen to be alike.
+            node.inputs, node.slopes = inputs[::-1], node.slopes[::-1]
         if is_dot and self._split_dots and 1 < len(inputs) <= 2 * SMALL_DOT + 1:
             self._split(node)
         self._add(node)
@@ -137,6 +133,11 @@ class Snapshot:
         labels = {node.name for node in self.nodes}
         clash = any(f"{c}{call.module.unit}" in labels for call in firings for c in "xy")
         x, y = ("net", "out") if clash else ("x", "y")
+        self.units = ""  # the key to these names
+        if any(call.module.unit for call in firings):
+            self.units = (
+                f"Neurons are numbered: {x}1 is neuron 1's total input, and {y}1 its output."
+            )
         for call, firing in firings.items():
             unit = call.module.unit
             for letter, value in [(y, call.outputs[0]), (x, firing.total)] if unit else ():
@@ -182,7 +183,7 @@ class Snapshot:
                 held[node] += value.grad
         for node in self.nodes:
             node.grad = grad = grads.get(node.index)
-            if held.get(node) and _differ(held[node], grad or 0.0, tolerance=1e-6):
+            if held.get(node) and _differ(held[node], grad or 0.0, self._tolerance):
                 node.other_passes = f".grad holds {number(held[node])}"
 
 

@@ -15,6 +15,7 @@ from ..core import graph
 from ..engine import Value
 from . import formula as f
 from .formula import Formula
+from .neurons import ACTIVATIONS
 from .nodes import Node
 from .text import constant
 
@@ -112,7 +113,7 @@ def _op_of(node: Node) -> ops.Op:
 
 
 def is_activation(node: Node) -> bool:
-    return node.op in ("sigmoid", "tanh", "ReLU")
+    return node.op.lower() in ACTIVATIONS
 
 
 def _operands(value: Value) -> Sequence[Value]:

@@ -123,3 +123,8 @@ def test_bad_arguments():
         explain(x, x + 1)
     with pytest.raises(TypeError, match="wrt must be one Value"):
         explain(x + 1, [x])
+
+
+def test_softplus_is_an_activation():
+    w = Value(0.5, label="w")
+    assert "y1 = softplus(x1)" in str(explain((w * 3 + 1).softplus() * 2, w))

@@ -2,9 +2,10 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from micrograd import Value, draw
+from micrograd import Value, draw, explain, explore
 
 
 def test_it_shows_the_numbers_that_the_nodes_hold(own, boxes):
@@ -69,3 +70,66 @@ def test_bad_graphs(own):
         draw(own("1"))
     with pytest.raises(TypeError, match="two engines"):
         draw([own(1.0), Value(1.0)])
+
+
+def with_closure(own, a, symbol, k, value, slope):
+    """A node that keeps its second operand, k, only in its closure."""
+    out = own(value, (a,), symbol, (slope,))
+
+    def _backward():
+        a.grad += slope / k * k * out.grad
+
+    out._backward = _backward
+    return out
+
+
+@pytest.mark.parametrize(
+    ("x", "symbol", "value", "slope"),
+    [
+        (2.0, "**", 4.0, 4.0),
+        (3.0, "**", 9.0, 6.0),
+        (2.0, "**", 4.0, 4 * np.log(2)),
+        (2.0, "*", 4.0, 2.0),
+    ],
+)
+def test_an_operand_outside_prev_is_not_guessed(own, x, symbol, value, slope):
+    a = own(x)
+    b = with_closure(own, a, symbol, 2, value, slope)
+    b.grad = 5.0
+    assert str(explain(b, a)).split("\nwhere")[0].endswith(f"= {slope:.4g}")
+    assert (a.grad, b.grad) == (0.0, 5.0)
+
+
+def test_what_cannot_be_told_is_refused(own):
+    a, b = own(2.0), own(4.0)
+    with pytest.raises(ValueError, match="Put an exponent in _op"):
+        explain(own(4.0, (a,), "**", (4,)), a)
+    with pytest.raises(ValueError, match="several ways"):
+        explain(own(16.0, (a, b), "**", (0, 0)), a)
+
+
+def test_a_set_is_drawn_as_a_tuple_is(own, lecture):
+    source = draw(lecture(own)[1], depth=3).source
+    assert source.count("= tanh(") == 9 and " × w[" not in source
+
+
+def test_float32_inputs_and_a_changed_weight(own, lecture):
+    layers, loss = lecture(own, wrap=np.float32)
+    loss.backward()
+    weight = layers[0][0][0][0]
+    text = str(explain(loss, weight))
+    assert text.split("\nwhere")[0].endswith(f"= {weight.grad:.4g}") and ".grad holds" not in text
+    assert "a number with no label, which enters at" in text and "neuron 1's total input" in text
+    weight.data += 0.01
+    with pytest.raises(ValueError, match=r"^A weight or input has changed.*Compute the result"):
+        explore(loss)
+
+
+def test_the_start_of_a_sum_is_a_constant(own, boxes):
+    assert ["0"] in boxes(draw(sum(own(x) ** 2 for x in (3.0, 4.0))))
+
+
+def test_a_heading_is_printed_once(own, lecture):
+    for kind in own, Value:
+        layers, loss = lecture(kind)
+        assert str(explain(loss, layers[0][0][0][0])).count("/∂y9 =") == 1

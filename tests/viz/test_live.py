@@ -96,8 +96,10 @@ def test_a_change_shows_the_predicted_beside_the_real(visit):
     page.change("x", 3.5)
     assert (page.line("x × x", "value"), page.line("x", "grad")) == ("value 12.25", "grad 7")
     assert (page.text_content("#predicted"), page.text_content("#real")) == ("+3", "+3.25")
+    assert "small steps" not in page.text_content("#prediction")
     page.locator("#work [type=range]").press("Home")  # 3.5 less 3.5, still measured from 3
     assert (page.text_content("#predicted"), page.text_content("#real")) == ("-18", "-9")
+    assert "only for small steps" in page.text_content("#prediction")
     assert page.locator(".edge.closed").text_content().strip() == "closed"
     page.fill("#work [type=number]", "")
     assert page.line("x", "value") == "value 0"

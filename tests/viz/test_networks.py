@@ -109,7 +109,7 @@ def test_explain_uses_the_pictures_names_and_derives_all_that_it_uses(lecture, k
             for name in re.findall(r"(?:input|[xyw]\d)(?:\[\d\])?", line):
                 assert name in pictured and f" {name} = " in f" {glossary}"
         else:
-            product, result = right.split(" = ")
+            *_, product, result = right.split(" = ")
             assert math.isclose(eval(product.replace("·", "*")), float(result), rel_tol=5e-3)
             if len(derived) > 1:  # each term starts from a gradient that was worked out above
                 assert {
@@ -142,5 +142,5 @@ def test_explain_refuses_a_learners_graph_that_no_longer_adds_up(lecture, own):
     weight = layers[0][0][1]
     weight.data += 0.1
     assert "neurons[3]" in draw(loss).source
-    with pytest.raises(ValueError, match="run the forward pass again"):
+    with pytest.raises(ValueError, match="Compute the result again"):
         explain(loss, weight)

@@ -137,3 +137,9 @@ def test_no_edge_runs_through_a_label(visit):
     for root in roots:
         page = visit(f"<meta charset=utf-8>{draw(root, depth=2).pipe('svg', encoding='utf-8')}")
         assert page.locator(".edge text").count() and page.evaluate(CROSSED_LABELS) == []
+
+
+def test_the_cost_curve_keeps_clear_of_its_text(phone):
+    phone.get_by_role("button", name="Descend").click()
+    curve, text = (phone.locator(x).bounding_box() for x in ("figure svg", "figcaption"))
+    assert curve["width"] > 60 and curve["x"] + curve["width"] <= text["x"]

@@ -187,12 +187,16 @@ function nudge(node, field) {
   forgetDescent();
   refresh(field);
   const step = now - taken.value,
-    predicted = taken.grad * step;
+    predicted = taken.grad * step,
+    real = cost() - taken.cost;
+  const rounding = 1e-12 * Math.abs(taken.cost),
+    isFar = Math.abs(real - predicted) > Math.abs(predicted) / 4 + rounding;
   if (!Number.isFinite(predicted + taken.cost)) return dropLeaf();
   $("prediction").replaceChildren(
     `Change in ${graph.cost}: predicted grad × step = ${number(taken.grad)} × ${bracketed(step)} = `,
     make("b", { id: "predicted" }, signed(predicted)),
     ", real ",
-    make("b", { id: "real" }, signed(cost() - taken.cost)),
+    make("b", { id: "real" }, signed(real)),
+    isFar ? ". It holds only for small steps." : "",
   );
 }
