@@ -1,6 +1,6 @@
 """Which optional packages pip can install here without building them from source.
 
-hatch_build.py reads this file before the project is installed, so it imports none of the others.
+.ci/hatch_build.py reads this file before the project is installed, so it imports no other of ours.
 """
 
 import platform
