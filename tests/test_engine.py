@@ -157,6 +157,7 @@ def test_a_graph_is_freed_without_the_garbage_collector():
         gc.enable()
 
 
+@pytest.mark.long
 def test_a_chain_a_million_nodes_deep():
     depth, limit = 1_000_000, sys.getrecursionlimit()
     x = y = Value(1.0)

@@ -91,6 +91,7 @@ def summed(case, n):
 
 @pytest.mark.parametrize("n", [1, 3, 5])
 @pytest.mark.parametrize("name", CASES | SMALL)
+@pytest.mark.long
 def test_a_small_matrix_is_right_on_every_path(name, n):
     f = summed((CASES | SMALL)[name], n)
     program = micrograd.compile(value_and_grad(f), OTHER)
@@ -102,6 +103,7 @@ def test_a_small_matrix_is_right_on_every_path(name, n):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.long
 def test_a_large_matrix_is_right_compiled(name):
     f = summed(CASES[name], 17)
     value, slopes = micrograd.compile(value_and_grad(f), OTHER)(POINT)
@@ -121,6 +123,7 @@ def likelihood(p, times=TIMES):
     return -0.5 * np.sin(times) @ a - np.log(np.diag(lower)).sum()
 
 
+@pytest.mark.long
 def test_a_large_matrix_is_one_node_in_the_program():
     program = micrograd.compile(grad(likelihood), POINT)
     assert len(program._code.traced.graph.custom) == 2
@@ -132,6 +135,7 @@ def test_a_large_matrix_is_one_node_in_the_program():
 
 
 @pytest.mark.parametrize("name", ["solve", "slogdet", "cholesky", "product"])
+@pytest.mark.long
 def test_blocks_go_forwards_and_to_second_order(name):
     def f(x):
         return np.ravel(CASES[name](x, 16))[:20]
@@ -142,6 +146,7 @@ def test_blocks_go_forwards_and_to_second_order(name):
 
 @pytest.mark.parametrize("n", [2, 20])
 @pytest.mark.parametrize("f", [la.inv, la.cholesky, lambda a: la.solve(a, np.ones(len(a)))])
+@pytest.mark.long
 def test_a_singular_matrix_raises_as_in_numpy(f, n):
     def g(x):
         return f(np.ones((n, n)) + x * np.eye(n)).sum()

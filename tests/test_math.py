@@ -150,6 +150,7 @@ def test_plain_arguments_give_the_standard_result_or_exception(name):
 
 
 @pytest.mark.parametrize("formula", in_this_python(EXACT + WHOLE + ROUNDED))
+@pytest.mark.long
 def test_one_value_on_every_path(formula):
     (ours, count), (theirs, _) = function(formula, math), function(formula, standard)
     answers = [(p, outcome(theirs, p)) for p in POINTS[count]]
@@ -183,6 +184,7 @@ BEYOND = {
 
 
 @pytest.mark.parametrize("formula", BEYOND)
+@pytest.mark.long
 def test_where_the_standard_one_raises_a_value_is_inf_or_nan(formula):
     points, wanted = list(zip(BEYOND[formula])), list(zip(BEYOND[formula].values()))
     assert all(isinstance(outcome(function(formula, math)[0], p), Exception) for p in points)
@@ -232,6 +234,7 @@ BY_POWERS_OF_TWO = [2.0**n * x for n in range(-1074, 1024, 9) for x in (1 - 2**-
         ("fsum([1e100, x, -1e100, x])", [1.0, 1e-30]),
     ],
 )
+@pytest.mark.long
 def test_round_answers_stay_round(formula, numbers):
     """So that floor(log10(x)) counts digits, for instance."""
     ours, theirs = (eval(f"lambda x: {formula}", dict(vars(m))) for m in (math, standard))
@@ -312,6 +315,7 @@ SMOOTH = {
 
 
 @pytest.mark.parametrize("formula", in_this_python(SMOOTH))
+@pytest.mark.long
 def test_two_derivatives_against_mpmath(formula):
     f, count = function(formula, math)
     inputs, rng = range(count), random.Random(0)
@@ -394,6 +398,7 @@ def mixed_lanes(name):
 @pytest.mark.parametrize(
     ("name", "rtol"), [("sin", 1e-15), ("cos", 1e-15), ("lgamma", 1e-12), ("digamma", 1e-12)]
 )
+@pytest.mark.long
 def test_compiled_formulas_against_mpmath(name, rtol):
     f, (numbers, wanted) = getattr(math, name, special.digamma), mixed_lanes(name)
     program = compile(lambda x: f(x), 0.5)
@@ -421,6 +426,7 @@ def test_compiled_divmod_and_round_keep_every_bit():
     "name", ["floor", "nearest", "floor_divide", "modulo", "log2", "log10", "asinh", "acosh",
              "atanh", "cbrt", "erfc", "gamma", "lgamma", "digamma", "ndtr", "log_ndtr", "sinc"],
 )  # fmt: skip
+@pytest.mark.long
 def test_the_export_to_pytorch_at_the_corners(name):
     torch = pytest.importorskip("torch")
     from micrograd import nn

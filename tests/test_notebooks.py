@@ -67,11 +67,13 @@ def test_all_seven_are_here():
 
 
 @each_notebook
+@pytest.mark.long
 def test_it_runs_and_shows_what_the_committed_one_does(path):
     assert kinds_shown(run(read(path))) == kinds_shown(read(path))
 
 
 @pytest.mark.parametrize("path", [p for p in NOTEBOOKS if exercises(read(p))], ids=lambda p: p.stem)
+@pytest.mark.long
 def test_each_exercise_fails_its_marking_until_it_is_solved(path):
     notebook = read(path)
     cells, marks = notebook.cells, []

@@ -114,6 +114,7 @@ def check(idioms):
 
 
 @pytest.mark.parametrize("group", groups())
+@pytest.mark.long
 def test_idioms_mean_the_same_on_every_path(group):
     check(groups()[group])
 
@@ -214,6 +215,7 @@ def refusals(idiom):
 
 
 @pytest.mark.parametrize(("idiom", "message", "mended"), ADVICE, ids=[row[0] for row in ADVICE])
+@pytest.mark.long
 def test_an_error_names_the_function_the_line_and_a_fix_that_works(idiom, message, mended):
     errors = list(refusals(idiom))
     assert [isinstance(error, TraceError) for error in errors] == [False, True, True]
@@ -342,6 +344,7 @@ def test_selections_inside_branches_and_loops(f):
 
 
 @pytest.mark.parametrize("count", [*range(1, 10), 17, 31, 40])
+@pytest.mark.long
 def test_a_compiled_sort_is_stable_at_any_length(count):
     rows = np.random.default_rng(count).choice([nan, -inf, 0, 1, 2, 3, inf], (200, count))
     items, order, places = compile(
@@ -385,6 +388,7 @@ TAILS = [
 
 
 @pytest.mark.parametrize(("f", "exact", "points"), TAILS)
+@pytest.mark.long
 def test_formulas_keep_their_digits_to_the_third_derivative(f, exact, points):
     def orders(x):
         return [g(x) for g in (f, grad(f), grad(grad(f)), grad(grad(grad(f))))]

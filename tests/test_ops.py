@@ -200,6 +200,7 @@ def cancellation(name, point, exact, wrt):
 
 
 @pytest.mark.parametrize("name", FORMULAS)
+@pytest.mark.long
 def test_value_and_three_derivatives(name):
     smooth = [point for point in points(name) if is_smooth(name, point)]
     assert len(smooth) > 15
@@ -219,6 +220,7 @@ NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | ANYWHERE | st.float
 
 @pytest.mark.parametrize("name", sorted(FORMULAS.keys() - {"where", "take", "chain", "dot"}))
 @given(x=NUMBERS, y=NUMBERS)
+@pytest.mark.long
 def test_value_and_slopes_by_backward_across_the_float_range(name, x, y):
     point = (x,) if TABLE[name].arity == 1 else (x, y)
     if not is_smooth(name, point):

@@ -61,6 +61,7 @@ def differences(f, x):
 
 
 @pytest.mark.parametrize("f", ON_EVERY_PATH.values(), ids=ON_EVERY_PATH)
+@pytest.mark.long
 def test_numpy_and_pandas_code_means_the_same(f):
     both = value_and_grad(f)
     program = compile(both, OTHER)
@@ -142,6 +143,7 @@ def or_refused(f, *args):
         (lambda a, y: simulated(a).rolling(2).mean().sum(), False),
     ],
 )
+@pytest.mark.long
 def test_pandas_gives_the_plain_value_or_an_error_wherever_the_gaps_are(f, always_compiles):
     for example, data in itertools.product([FULL, HOLED], repeat=2):
         wanted = pytest.approx(f(3.0, data))
@@ -251,6 +253,7 @@ def export(model):
     ],
     ids=["compile", "compile of grad", "predict", "fit", "to_torch"],
 )
+@pytest.mark.long
 def test_every_way_into_a_trace_refuses_the_same(f, enter):
     with pytest.raises(TraceError, match=r"test_same_value.py, line"):
         enter(Wrapped(f))

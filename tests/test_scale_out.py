@@ -62,6 +62,7 @@ class Awkward(nn.Module):
         return micrograd.where(x[0] > self.threshold, a * x[0].sqrt(), b)
 
 
+@pytest.mark.long
 def test_two_torch_processes_match_one(tmp_path):
     torch = engine("torch")
     rng = np.random.default_rng(0)
@@ -107,6 +108,7 @@ def spread(request):
 # The jobs are local functions, which travel by value: a worker cannot import this file.
 
 
+@pytest.mark.long
 def test_a_sweep_of_models_matches_the_serial_one(spread):
     def train(model):
         X, Y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]

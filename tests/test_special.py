@@ -81,6 +81,7 @@ def samples(name):
 
 @pytest.mark.usefixtures("cpu")
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.long
 def test_value_and_three_derivatives_on_every_path(name):
     numbers, wanted = samples(name)
     for path, got in on_every_path(derivatives(name, 3), numbers).items():
@@ -88,6 +89,7 @@ def test_value_and_three_derivatives_on_every_path(name):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.long
 def test_vectors_call_no_function_lane_by_lane(name, monkeypatch):
     def called_on_a_lane(f):
         texts, build = [], native._build
@@ -121,6 +123,7 @@ EDGES = {
 
 @pytest.mark.usefixtures("cpu")
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.long
 def test_edges_on_every_path(name):
     edges = [*EDGES[name].items(), (nan, (nan, nan))]
     edges += [(-0.0, (-inf, -inf))] if name == "gamma" else []  # as a key, it is the same as 0.0

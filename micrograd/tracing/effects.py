@@ -185,8 +185,8 @@ class Effects:
         if node._operation in (*_CHOICES, SOURCE) or node._born in self.arguments:
             _refuse_inner("reads the .grad")
         for nodes, root, is_plain in reversed(self.passes):
-            if not is_plain:
-                _refuse_inner("reads, after a backward() under a branch or past a loop, the .grad")
+            if self.writes or not is_plain:
+                _refuse_inner("reads, after an update, a branch or a loop, the .grad")
             if any(v is node for v in nodes):
                 return _gradients(root, nodes, [node])[0]
         return 0.0

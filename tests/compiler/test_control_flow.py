@@ -33,6 +33,7 @@ def agree(f, points):
 
 @pytest.mark.parametrize("size", [2, 10], ids=["forwards", "backwards"])
 @pytest.mark.parametrize("f", PROGRAMS, ids=lambda f: f.__name__)
+@pytest.mark.long
 def test_an_ordinary_program_has_its_eager_value_and_gradient(f, size):
     agree(value_and_grad(f), np.random.default_rng(size).uniform(-1.5, 1.5, (3, size)).tolist())
 
@@ -57,6 +58,7 @@ SMALLER = {"predators": {"ticks": 2000}, "american_put": {"levels": 40}}
 
 
 @pytest.mark.parametrize("name", programs.PROGRAMS)
+@pytest.mark.long
 def test_a_program_of_the_benchmarks_at_other_points_than_its_example(name, cpu, monkeypatch):
     monkeypatch.setattr(programs, "TOLERANCE", 1e-6)
     f = functools.partial(programs.PROGRAMS[name], **SMALLER.get(name, {}))
@@ -73,6 +75,7 @@ def test_a_program_of_the_benchmarks_at_other_points_than_its_example(name, cpu,
 
 
 @pytest.mark.parametrize("size", [1, 3, 10])
+@pytest.mark.long
 def test_hessians_through_loops(size, cpu):
     points = np.random.default_rng(size).uniform(-0.5, 1, (2, size)).tolist()
     program, wanted = compile(hessian(mixing), points[0]), list(map(hessian(mixing), points))

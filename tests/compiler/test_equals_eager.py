@@ -73,6 +73,7 @@ def test_every_op_of_the_table_has_code_or_is_rewritten():
 @pytest.mark.parametrize(
     "name", [n for n, op in TABLE.items() if op.arity in (1, 2) and n != "position"]
 )
+@pytest.mark.long
 def test_each_op_and_its_slopes_at_the_hard_points(name):
     op = TABLE[name]
     rng = random.Random(0)
@@ -84,6 +85,7 @@ def test_each_op_and_its_slopes_at_the_hard_points(name):
 
 
 @pytest.mark.parametrize("exponent", [0, 0.0, 1.0, 2, 3, 7, -1, -2, 0.5, -0.5, 1.5, -2.5, 0.3, 40])
+@pytest.mark.long
 def test_constant_powers(exponent):
     check_everywhere(value_and_grad(lambda p: p[0] ** exponent), [[x] for x in HARD])
 
@@ -103,6 +105,7 @@ def test_constant_powers(exponent):
         lambda p: 3 ** p[0] / p[1],
     ],
 )
+@pytest.mark.long
 def test_gates_and_list_ops(f):
     check_everywhere(value_and_grad(f), list(itertools.product(FEWER, repeat=2)))
 
@@ -110,6 +113,7 @@ def test_gates_and_list_ops(f):
 @pytest.mark.parametrize(
     "op", [m.softplus, m.tanh, m.sigmoid, m.log, m.asin, m.atan, m.erf, m.relu]
 )
+@pytest.mark.long
 def test_third_derivatives(op):
     third = grad(grad(grad(op)))
     check_everywhere(lambda p: third(p[0]), [[x] for x in (1e-10, 0.3, -0.9, 25.0, -45.0)])
@@ -135,6 +139,7 @@ def check_as_conditioning_allows(f, point, results):
 
 
 @given(strategies.expressions(), st.data())
+@pytest.mark.long
 def test_random_expressions(expression, data):
     point = data.draw(strategies.points(expression.arity))
     f = value_and_grad(lambda p: expression(*p))
@@ -147,6 +152,7 @@ def test_random_expressions(expression, data):
 
 @settings(max_examples=25)
 @given(strategies.networks(max_width=13), st.integers(1, 70), st.integers(0, 99))
+@pytest.mark.long
 def test_random_networks(network, rows, seed):
     rng = np.random.default_rng(seed)
     weights, xs = rng.normal(size=network.weight_count), rng.normal(size=(rows, network.widths[0]))
@@ -241,6 +247,7 @@ def cases(width, count):
 
 @settings(max_examples=30)
 @given(medleys)
+@pytest.mark.long
 def test_medleys_called_and_mapped(medley):
     model, X = Medley(*medley), cases(medley[1], 11)
     f = value_and_grad(lambda x: m.logsumexp(model(x)))
@@ -251,6 +258,7 @@ def test_medleys_called_and_mapped(medley):
 
 @settings(max_examples=40)
 @given(medleys, st.sampled_from([1, 3, 8, 13, None]))
+@pytest.mark.long
 def test_medleys_trained(medley, batch):
     X = cases(medley[1], 21)
     runs = []
@@ -272,6 +280,7 @@ def lotka(p, steps=1500):
     return misfit
 
 
+@pytest.mark.long
 def test_a_long_chain_is_compiled_as_a_few_pieces():
     point, kernels = [1.1, 0.4, 0.1, 0.4], []
     for steps in (1000, 4000):

@@ -174,6 +174,7 @@ def check(file, size):
     return "compiled"
 
 
+@pytest.mark.long
 def test_compiled_equals_eager_or_the_line_is_named(tmp_path):
     outcomes, files = Counter(), (tmp_path / f"program{i}.py" for i in itertools.count())
 

@@ -135,6 +135,7 @@ def test_whatever_would_freeze_a_number_is_refused(f):
         lambda x: x * (x in [1, 2]),
     ],
 )
+@pytest.mark.long
 def test_no_number_is_frozen(f, monkeypatch):
     program = compile(value_and_grad(f), 1.0)
     for x, weight in [(1.0, 1.0), (0.0, 3.0), (0.5, -2.0), (-2.25, -2.25), (2.0, 0.5)]:
@@ -197,6 +198,7 @@ def test_ops_that_cannot_be_compiled_are_named():
 
 @pytest.mark.parametrize("index", [-1.0, 3.0, 0.5, math.nan, math.inf, 1e300])
 @pytest.mark.parametrize("count", [1, 60])
+@pytest.mark.long
 def test_a_bad_index_is_an_error_on_every_path(index, count):
     def f(xs, i):
         return m.total([take([x * k for x in xs], i) for k in range(count)])

@@ -46,6 +46,7 @@ def on_both_paths(run):
         ([33, 7, 3], {"activation": m.tanh, "skip": True}, nn.cross_entropy, ADAM),
     ],
 )
+@pytest.mark.long
 def test_same_history_weights_and_predictions(widths, options, loss, optimizer, batch):
     X, Y = data(150, 7)
 
@@ -258,6 +259,7 @@ def test_a_bad_index_inside_a_users_model_names_its_row_and_changes_nothing():
     assert model.state_dict() == before
 
 
+@pytest.mark.long
 def test_ctrl_c_leaves_the_weights_of_a_whole_step():
     X, Y = data(64, 3)
     model, twin = (nn.MLP(3, [8, 1], activation=m.tanh, seed=0) for _ in range(2))

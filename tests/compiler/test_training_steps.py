@@ -257,6 +257,7 @@ MAKERS.append(with_a_target_network)
 
 
 @pytest.mark.parametrize("make", MAKERS, ids=lambda make: make.__name__)
+@pytest.mark.long
 def test_a_compiled_step_gives_the_eager_weights(make):
     random.seed(1)
     eager, theirs = make()
@@ -376,6 +377,13 @@ def by_hand(ws, rate):
     loss._backward()
 
 
+def of_an_inner_node_after_the_update(ws, rate):
+    inner = ws[0] * rate
+    (inner * ws[1]).backward()
+    ws[1].data = rate
+    return inner.grad
+
+
 def of_an_argument(ws, rate):
     (rate * ws[0]).backward()
     return rate.grad
@@ -434,6 +442,7 @@ def with_momentum_on_a_weight(ws, rate):
         (in_a_while, "Compile one turn"),
         (inside_grad, "inside grad"),
         (by_hand, "computed or picked"),
+        (of_an_inner_node_after_the_update, "after an update"),
         (of_an_argument, "micrograd.grad"),
         (through_an_old_graph, "built outside"),
         (counting, r"(?s)counter.*steps\[0\] \+= 1"),
@@ -479,6 +488,7 @@ def test_a_count_that_matters_only_later_is_refused_in_any_function():
 
 @pytest.mark.parametrize("kept", [[0.5], {0: 0.5}, np.array([0.5], dtype=object)])
 @pytest.mark.parametrize("share", [0, 0.9])
+@pytest.mark.long
 def test_a_refusal_leaves_the_callers_numbers_as_they_were(kept, share):
     w = Value(1.0)
 

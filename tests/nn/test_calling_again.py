@@ -75,6 +75,7 @@ CHANGES = {
 
 @each_kind
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+@pytest.mark.long
 def test_any_change_between_calls_is_seen(build, change):
     def run(compiled):
         train(model := build(), compiled)

@@ -17,6 +17,7 @@ def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.long
 def test_a_search_over_a_pipeline_on_a_frame_with_text_labels():
     iris = datasets.load_iris(as_frame=True)
     labels = iris.target.map(dict(enumerate(iris.target_names)))

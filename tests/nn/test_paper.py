@@ -30,6 +30,7 @@ def trained(name, seeds):
     return runs
 
 
+@pytest.mark.long
 def test_symmetry_is_solved_by_mirrored_weights():
     runs = trained("symmetry", range(20))
     assert max(len(run.costs) for run in runs) <= 5000
@@ -43,6 +44,7 @@ def test_symmetry_is_solved_by_mirrored_weights():
 
 
 @pytest.mark.parametrize(("name", "sweeps"), [("xor", 558), ("encoder", 1000)])
+@pytest.mark.long
 def test_the_problems_of_the_pdp_chapter_are_nearly_always_solved(name, sweeps):
     def succeeded(run):
         errors = np.ravel(nn.predict(run.model, run.inputs)) - np.ravel(run.targets)
@@ -61,6 +63,7 @@ def test_the_trees_give_112_facts_in_104_questions():
     assert ("Margaret", "brother") not in questions
 
 
+@pytest.mark.long
 def test_family_trees_are_learned_and_some_unseen_questions_answered():
     runs = trained("family", range(10))
     for run in runs:
@@ -69,6 +72,7 @@ def test_family_trees_are_learned_and_some_unseen_questions_answered():
     assert statistics.mean(run.unseen_right() for run in runs) >= 1.3
 
 
+@pytest.mark.long
 def test_the_literal_family_recipe_does_not_learn_as_the_docs_say():
     for run in trained("family-literal", range(3)):
         assert run.count_right(run.inputs, run.targets) < 10
@@ -140,6 +144,7 @@ def test_the_main_job(tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name != "symmetry"])
+@pytest.mark.long
 def test_each_experiment_reports_and_draws(name, command, tmp_path):
     said = command(name, "--out", "new/folder")
     assert re.search(r"the paper|PDP chapter", said, re.IGNORECASE)
@@ -148,6 +153,7 @@ def test_each_experiment_reports_and_draws(name, command, tmp_path):
     assert (tmp_path / "new" / "folder" / f"nn-{name}.png").read_bytes().startswith(PNG)
 
 
+@pytest.mark.long
 def test_a_failed_seed_says_so_and_so_does_a_replaced_file(command, tmp_path):
     (tmp_path / "nn-symmetry.png").write_text("older")
     said = command("--seed", "0")
@@ -196,6 +202,7 @@ def test_a_figure_that_cannot_be_written_is_one_line(command, tmp_path):
         command("recurrent")
 
 
+@pytest.mark.long
 def test_the_base_install_trains_and_says_what_it_could_not_draw(tmp_path):
     code = """
 import runpy, sys

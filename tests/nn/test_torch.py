@@ -150,11 +150,13 @@ each_model = pytest.mark.parametrize("build", MODELS.values(), ids=MODELS)
 
 
 @each_model
+@pytest.mark.long
 def test_outputs_and_gradients_are_ours(build):
     assert_agree(build(), rows(5, 12))
 
 
 @each_model
+@pytest.mark.long
 def test_it_moves_to_another_device_and_type(build):
     exported, x = nn.to_torch(build(), [0.0] * 12), tensor(rows(3, 12))
     expected = exported(x)
@@ -207,11 +209,13 @@ def assert_transforms_agree(model, X):
 
 
 @each_model
+@pytest.mark.long
 def test_torch_func_and_vmap(build):
     assert_transforms_agree(build(), rows(3, 12))
 
 
 @each_model
+@pytest.mark.long
 def test_it_survives_pickle_and_deepcopy(build):
     exported, x = nn.to_torch(build(), [0.0] * 12), tensor(rows(3, 12))
     exported(x).sum().backward()
@@ -227,6 +231,7 @@ FIXED_ARITY = [op for name, op in TABLE.items() if op.arity in (1, 2) and name !
 
 
 @pytest.mark.parametrize("op", FIXED_ARITY, ids=repr)
+@pytest.mark.long
 def test_every_op_at_its_kinks_poles_and_beyond_its_domain(op):
     points = itertools.product([0.0, 1.0, -1.0, 0.3, -2.5, 2.0, 25.0, -40.0], repeat=op.arity)
     assert_agree(Custom(lambda w, x: op(*x)), [list(point) for point in points])
@@ -322,6 +327,7 @@ BOUNDED = [
 
 
 @given(st.lists(st.tuples(st.sampled_from(BOUNDED), *[st.integers(0, 30)] * 3), max_size=12))
+@pytest.mark.long
 def test_random_graphs(program):
     def f(w, x):
         known = [*w, *x]

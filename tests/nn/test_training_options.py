@@ -234,6 +234,7 @@ def test_no_program_freezes_a_mask():
 
 
 @pytest.mark.parametrize("batch", [None, 1, 16])
+@pytest.mark.long
 def test_rows_of_different_lengths_agree(batch):
     def run(compiled):
         model, held_out = Speller(), spelling([*WORDS[:9], [1, 2, 3, 4, 0, 1, 2]])

@@ -80,6 +80,7 @@ Point = namedtuple("Point", "a b")
         (np.array([3.0]), lambda x: np.where(~(x > 0), 0.0, x)[()]),
     ],
 )
+@pytest.mark.long
 def test_a_row_reaches_the_model_in_the_form_that_was_given(X, f, compiled):
     model = Model(lambda self, x: self.w * f(x), w=Value(1.0))
     assert nn.predict(model, X, compiled=compiled) == [3.0]

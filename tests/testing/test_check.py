@@ -68,6 +68,7 @@ HARD = {
 
 
 @pytest.mark.parametrize(("f", "x"), HARD.values(), ids=HARD)
+@pytest.mark.long
 def test_hard_gradients_pass_when_right_and_fail_when_slightly_wrong(f, x):
     check_gradients(f, x)
     with pytest.raises(GradientError, match=r"The rule of skew\("):
@@ -202,6 +203,7 @@ check_gradients_over(abs, (1, 2))
 
 
 @pytest.mark.parametrize(("numbers", "most_undecided"), [("±3", 0.05), ("1e-6 to 1e6", 0.1)])
+@pytest.mark.long
 def test_accuracy_on_random_expressions(numbers, most_undecided):
     counts = checker_accuracy.trial(checker_accuracy.RANGES[numbers], count=500, seed=0)
     assert counts["all"]["wrong"] == 0

@@ -40,6 +40,7 @@ def paste(lines, text):
 
 
 @pytest.mark.parametrize(("seed", "design"), list(enumerate(RIGHT)))
+@pytest.mark.long
 def test_a_right_engine_passes(seed, design):
     assert check_engine(build(RIGHT[design]), seed=seed).programs > 100
 
@@ -52,6 +53,7 @@ def test_our_own_engine_passes():
 @pytest.mark.parametrize(
     ("text", "expected"), [pytest.param(t, e, id=n) for n, t, e in WRONG[::EVERY]]
 )
+@pytest.mark.long
 def test_a_slip_is_named_and_the_pasted_lines_show_it(text, expected, capsys):
     headline, advice, lines = failure(text)
     assert headline == expected
@@ -185,6 +187,7 @@ SLIPS = {
 
 
 @pytest.mark.parametrize("name", SLIPS)
+@pytest.mark.long
 def test_other_slips(name):
     text, expected = SLIPS[name]
     assert re.search(expected, " ".join(failure(text)))

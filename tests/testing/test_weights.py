@@ -47,6 +47,7 @@ def test_a_failure_or_a_crash_leaves_the_model_as_found():
     assert state(model) == before
 
 
+@pytest.mark.long
 def test_thousands_of_weights_take_few_calls_and_one_wrong_weight_is_found():
     model, loss = model_and_loss(30, [40, 30, 3], mg.relu)
     weights, calls = model.parameters(), []

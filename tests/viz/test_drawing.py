@@ -259,6 +259,7 @@ def test_a_hundred_cases_fold_into_one_small_picture(moons, boxes):
     assert shown[-1][1] == f"value {loss.data:.4g}"
 
 
+@pytest.mark.long
 def test_a_long_chain_shows_its_ends_and_counts_the_rest(chain, boxes):
     start, end = chain
     shown = boxes(draw(end))

@@ -165,6 +165,7 @@ def test_the_page_opens_inside_the_neuron_where_a_nan_began(visit, phone):
     assert "sqrt" in page.text_content(".faulty .title") and page.shows(page.locator(".faulty"))
 
 
+@pytest.mark.long
 def test_search_finds_a_weight_among_a_hundred_cases_by_any_of_its_names(visit, moons):
     model, loss = moons
     page = visit(loss)
@@ -187,6 +188,7 @@ def test_search_finds_a_weight_among_a_hundred_cases_by_any_of_its_names(visit, 
     assert page.text_content("#matches") == "0 found"
 
 
+@pytest.mark.long
 def test_a_long_chain(visit, chain):
     page = visit(chain[1])
     assert page.locator(".node").count() < 15

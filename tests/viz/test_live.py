@@ -46,6 +46,7 @@ def assert_follows(visit, build, points):
             assert [value, grad or 0] == same and (grad is None) == (node.grad is None), where
 
 
+@pytest.mark.long
 def test_random_graphs_follow_their_leaves(visit):
     ops = evaluable(visit(Value(1.0)))
     assert {"tanh", "relu", "power", "logsumexp", "atan2", "where"} <= {op.name for op, _ in ops}
@@ -65,6 +66,7 @@ def test_random_graphs_follow_their_leaves(visit):
     assert_follows(visit, build, [[rng.uniform(-2, 2) for _ in range(600)] for _ in range(4)])
 
 
+@pytest.mark.long
 def test_every_op_follows_at_its_edges(visit):
     ops = evaluable(visit(Value(1.0)))
 

@@ -56,6 +56,7 @@ def test_two_fingers_zoom_about_their_middle(phone):
     assert phone.evaluate("visualViewport.scale") == 1
 
 
+@pytest.mark.long
 def test_a_phone_starts_with_the_model_in_view_under_a_low_header(visit, phone, moons):
     for page in (phone, visit(moons[1], phone=True)):
         assert page.shows(page.box("layers[0]")) and page.shows(page.box("layers[1]"))
@@ -69,6 +70,7 @@ def test_a_phone_starts_with_the_model_in_view_under_a_low_header(visit, phone, 
         ]
 
 
+@pytest.mark.long
 def test_on_a_phone_a_match_and_each_step_come_into_view_with_the_running_sum(phone):
     phone.find("layers.1.neurons.2.w.3")
     assert phone.text_content(".chosen .title") == "w[3]" and phone.shows(phone.locator(".chosen"))
@@ -96,6 +98,7 @@ def test_a_finger_moves_a_weight(phone):
 
 @pytest.mark.parametrize("inputs", [3, 4, 5, 6, 16])
 @pytest.mark.parametrize("cases", [1, 5])
+@pytest.mark.long
 def test_on_a_laptop_a_neuron_opens_whole_and_legible(visit, inputs, cases):
     model = nn.MLP(inputs, [inputs, 1], activation=tanh, output=tanh, seed=1)
     page = visit(sum(model([0.1 * k] * inputs) for k in range(cases)))
