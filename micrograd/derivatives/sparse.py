@@ -7,7 +7,7 @@ the Jacobian. Cheap nodes go first, which mixes forward and reverse mode as the 
 
 from __future__ import annotations
 
-import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,41 +26,50 @@ def rows(
     variables: Sequence[Value], nodes: Sequence[Value], outputs: Sequence[Any], as_values: bool
 ) -> list[Row]:
     """`nodes` are those that depend on the variables, inputs first."""
-    place = {graph.birth(v): i for i, v in enumerate([*variables, *nodes])}
-    inner = range(len(variables), len(place))
-    # An edge is a list of terms, as in sweeps.py. A dict serves as a set that keeps its order.
-    edges: list[dict[int, list[Any]]] = [{} for _ in range(len(place) + len(outputs))]
-    readers: list[dict[int, None]] = [{} for _ in place]
     links, slope_of = (_gated_links, _gathered) if as_values else (_links, _summed)
-    found = itertools.chain(
-        (_without_zeros(node, links(node)) for node in nodes),
-        ([(y, True, 1.0)] * isinstance(y, Value) for y in outputs),
-    )
-    for reader, own in enumerate(found, len(variables)):
-        for v, is_open, slope in own:
-            if (source := place.get(v._born)) is not None:
-                edges[reader].setdefault(source, []).append((is_open, slope, 1.0))
-                readers[source][reader] = None
+    moving = set(map(graph.birth, [*variables, *nodes]))
+    # A node goes by its birth, and an output by (row,). An edge is a list of terms: see sweeps.py.
+    onward: dict[Any, dict[Any, list[Any]]] = defaultdict(dict)  # edges, by source and reader
+    sources: dict[Any, dict[Any, None]] = defaultdict(dict)  # a set that keeps its order
 
-    waiting, most = inner[::-1], 4
-    while waiting:
-        left = []
-        for node in waiting:
-            if len(edges[node]) * len(readers[node]) > most:
-                left.append(node)
+    def join(source: Any, reader: Any, term: Any) -> None:
+        onward[source].setdefault(reader, []).append(term)
+        sources[reader][source] = None
+
+    def take_out(node: Any, own: list[tuple[Any, Any, Any]]) -> None:
+        for reader, terms in onward.pop(node).items():
+            del sources[reader][node]
+            is_read, outer = slope_of(terms)
+            for source, is_open, slope in own:
+                join(source, reader, (sweeps.both(is_read, is_open), outer, slope))
+
+    for row, y in enumerate(outputs):
+        if isinstance(y, Value) and y._born in moving:
+            join(y._born, (row,), (True, 1.0, 1.0))
+    waiting, most = [], 4
+    for node in reversed(nodes):
+        if (born := node._born) in onward:
+            found = _without_zeros(node, links(node))
+            own = [(v._born, is_open, slope) for v, is_open, slope in found if v._born in moving]
+            if len(own) * len(onward[born]) <= most:
+                take_out(born, own)
                 continue
-            sources = [(source, slope_of(terms)) for source, terms in edges[node].items()]
-            for reader in readers[node]:
-                is_read, outer = slope_of((theirs := edges[reader]).pop(node))
-                for source, (is_open, slope) in sources:
-                    term = sweeps.both(is_read, is_open), outer, slope
-                    theirs.setdefault(source, []).append(term)
-                    readers[source][reader] = None
-            for source, _ in sources:
-                del readers[source][node]
-            edges[node], readers[node] = {}, {}
-        waiting, most = left, 4 * most  # type: ignore[assignment]
-    return [{j: slope_of(row[j])[1] for j in sorted(row)} for row in edges[len(place) :]]
+            waiting.append(born)
+            for source, is_open, slope in own:
+                join(source, born, (is_open, slope, 1.0))
+    while waiting:
+        most, left, waiting = 4 * most, waiting, []
+        for born in left:
+            if len(sources[born]) * len(onward[born]) > most:
+                waiting.append(born)
+            else:
+                take_out(born, [(x, *slope_of(onward[x].pop(born))) for x in sources.pop(born)])
+
+    found_rows: list[Row] = [{} for _ in outputs]
+    for column, v in enumerate(variables):
+        for (row,), terms in onward[v._born].items():
+            found_rows[row][column] = slope_of(terms)[1]
+    return found_rows
 
 
 def _without_zeros(node: Value, links: list[Any]) -> list[Any]:

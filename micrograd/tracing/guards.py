@@ -124,7 +124,7 @@ class Trace(Scope):
 
         try:
             self._in_a_call = True
-            return purity.run_twice(afresh, args, f, self.flow, self.plan.is_program)
+            return purity.run_twice(afresh, args, f, self.calls)
         finally:
             self._in_a_call = False
 

@@ -8,7 +8,9 @@ import random
 import sys
 from collections.abc import Callable, Sequence
 from itertools import compress, count
+from types import FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ..core import graph
 from ..core.clock import now
@@ -20,7 +22,8 @@ from ..derivatives.as_numbers import difference_on_numbers, has_nonfinite
 from . import leftovers
 from .effects import HELD
 from .errors import refuse
-from .flow.heap import content
+from .flow.calls import Calls
+from .flow.heap import content, is_same
 from .flow.paths import Flow
 from .steps import Step, constants_of, has_memory, nodes_of
 
@@ -30,17 +33,32 @@ _FIX = (
 )
 
 
+_passed: WeakKeyDictionary[Any, set[Any]] = WeakKeyDictionary()
+"""Training steps that did the same twice, with what they called whose code we could not see.
+
+A step is compiled again for each length of input. One run is then enough, if it is seen to change
+no object and to draw no number, and calls nothing new.
+"""
+
 Run = Callable[..., tuple[Any, list[Step]]]
 
 
-def run_twice(f: Run, args: Sequence[Any], source: Any, flow: Flow, finds_counters: bool) -> Any:
+def run_twice(f: Run, args: Sequence[Any], source: Any, calls: Calls) -> Any:
     """The result of `f(*args)`, provided that it draws no random number and does the same again."""
-    since = now()
+    since, flow, outer = now(), calls.flow, calls.heap.snapshots[0]
+    is_step = type(source) is FunctionType and calls.loops.plan.is_program
+    known = _passed.get(source) if is_step else None
+    generators = [] if known is None else _generators()
+    before = list(map(_state, generators))
     result, steps = f(*trees.copied(args))
+    is_familiar = known is not None and calls.unseen <= known
+    is_tidy = is_familiar and all(is_same(old, content(x)) for x, old in outer.saved.values())
+    if is_tidy and before == list(map(_state, generators)):
+        return result
     first = fingerprint(result, since, steps)
     generators = _generators()
     before = list(map(_state, generators))
-    unspoilt, outer = trees.copied(args), flow.heap.snapshots[0]
+    unspoilt = trees.copied(args)
     held = leftovers.contents(outer)
     result, steps = f(*args)
     changes = list(leftovers.changed_numbers(outer, held))
@@ -56,9 +74,13 @@ def run_twice(f: Run, args: Sequence[Any], source: Any, flow: Flow, finds_counte
         problem = has_nonfinite(leaves) and difference_on_numbers(source, unspoilt, {}, leaves)
         if problem:
             refuse(problem, "", first_line(source))
-        if finds_counters and (counters := [c for c in changes if _holds_a_plain_number(c)]):
+        if calls.loops.plan.is_program and (
+            counters := [c for c in changes if _holds_a_plain_number(c)]
+        ):
             _refuse_if_it_matters(counters, lambda: f(*trees.copied(unspoilt)), flow)
             return f(*unspoilt)[0]
+        if is_step and calls.loops.passes:
+            _passed[source] = calls.unseen - {"next"}
         return result
     refuse(f"the function is not pure: {what}", _FIX, first_line(source))
 

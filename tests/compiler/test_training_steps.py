@@ -1,5 +1,6 @@
 """Steps that call `backward()` and set `.data` and `.grad`, compiled as they stand."""
 
+import itertools
 import pickle
 import random
 import sys
@@ -499,6 +500,20 @@ def test_a_refusal_leaves_the_callers_numbers_as_they_were(kept, share):
     with pytest.raises(TraceError, match=r"kept\[0\] ="):
         compile(step)
     assert type(kept[0]) is float
+
+
+@pytest.mark.parametrize("impure", [random.random, itertools.count(1).__next__, [3, 2, 1].pop])
+def test_a_step_that_has_passed_once_is_still_watched_at_another_length(impure):
+    w = Value(1.0)
+
+    def step(xs):
+        (w * sum(xs) * (impure() if len(xs) > 2 else 1)).backward()
+
+    compile(step, [1.0])([2.0])
+    compile(step, [1.0, 1.0])([2.0, 3.0])
+    assert w.grad == 7
+    with pytest.raises(TraceError):
+        compile(step, [1.0, 1.0, 1.0])
 
 
 def test_map_refuses_a_step():

@@ -40,6 +40,7 @@ class Calls:
     def __init__(self, loops: Loops, hooks: Any) -> None:
         self.loops, self.flow, self.indexer, self.hooks = loops, loops.flow, loops.indexer, hooks
         self.heap = self.flow.heap
+        self.unseen: set[Any] = set()  # what has been called as it is, by its code or its name
         self._seeded: dict[int, Any] = {}
         self.stand_ins = StandIns(loops, hooks, self.callee, self._call_as_it_is)
 
@@ -105,6 +106,7 @@ class Calls:
     def _call_as_it_is(self, f: Any, /, *args: Any, **kwargs: Any) -> Any:
         """We cannot see inside it, so whatever it can reach may change."""
         owner, name = getattr(f, "__self__", None), getattr(f, "__name__", "")
+        self.unseen.add(getattr(f, "__code__", None) or getattr(f, "__qualname__", type(f)))
         home = str(getattr(f, "__module__", "") or "")
         if self.flow.has_split:  # a function's result may be a number on some paths only
             args = tuple([read(x) if isinstance(x, Maybe) else x for x in args])
