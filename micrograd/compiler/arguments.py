@@ -57,6 +57,12 @@ def builder(form: trees.Form) -> Callable[[Array], Any]:
 
 def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
     """An argument of `map` as arrays with a row per call: one, or one for each item of a dict."""
+    is_usual = type(argument) is np.ndarray and argument.dtype == np.float64 and argument.size
+    is_usual = is_usual and argument.ndim and argument.flags.c_contiguous and argument.flags.aligned
+    if is_usual and (
+        argument.ndim == 1 if form is None else form == (trees.ARRAY, argument.shape[1:])
+    ):
+        return [argument.reshape(len(argument), -1)]
     shape = trees.shape_of(form)
     if (names := trees.names(form)) and is_a(argument, "pandas", "DataFrame"):
         if set(names) != set(argument.columns):

@@ -164,12 +164,12 @@ class _Code:
         if self.changed.size:
             refuse("map cannot run a function that sets .data or .grad", "Call it for each row.")
         with suppress(trees.HoldsValues):
-            if self.is_pure or not (scope.wants_gradients()):
+            if self.is_pure or not scope.wants_gradients():
                 return self._map(args, shared)
         refuse("map would hide that its results depend on Values", "Call the program for each row.")
 
     def _map(self, args: Sequence[Any], shared: Any) -> Any:
-        listed = list(shared) if np.iterable(shared) else [shared]
+        listed = [shared] if type(shared) is int or not np.iterable(shared) else list(shared)
         if not all(hasattr(i, "__index__") and -len(args) <= i < len(args) for i in listed):
             raise ValueError(f"shared={shared!r} must number arguments, from 0 to {len(args) - 1}")
         fixed = frozenset(int(i) % len(args) for i in listed)

@@ -28,6 +28,15 @@ _EXP_SERIES = (
     0.0013888888917258759, 0.00019841269863088255, 2.4801521225986432e-05, 2.7557268406190795e-06,
     2.7620121717381933e-07, 2.51004110820149e-08,
 )  # fmt: skip
+# The same for sin(r) / r and cos(r), in powers of r**2, within pi / 4 of 0.
+_SINE_SERIES = (
+    1.0, -0.16666666666666666, 0.008333333333330946, -0.000198412698367542, 2.7557316100283695e-06,
+    -2.5051131372218632e-08, 1.5918095236696272e-10,
+)  # fmt: skip
+_COSINE_SERIES = (
+    1.0, -0.5, 0.04166666666666664, -0.0013888888888880764, 2.4801587293685802e-05,
+    -2.755731556368349e-07, 2.0875886316733245e-09, -1.1367973821512816e-11,
+)  # fmt: skip
 
 
 def muladd(a: Any, b: Any, c: Any) -> Reg:
@@ -164,8 +173,7 @@ def _vector_wave(name: str, quarters: int) -> Callable[[Reg], Reg]:
 
     def wave(x: Reg) -> Reg:
         k, r = _reduce(x, _HALF_PI)
-        taylor = [(-1) ** (n // 2) / math.factorial(n) for n in range(19)]
-        sine, cosine = r * polynomial(r * r, taylor[1::2]), polynomial(r * r, taylor[::2])
+        sine, cosine = r * polynomial(r * r, _SINE_SERIES), polynomial(r * r, _COSINE_SERIES)
         near = ((k + quarters) & 1).equals(0).pick(sine, cosine)
         near = ((k + quarters) & 2).equals(0).pick(near, -near)
         near = near if quarters else x.equals(0.0).pick(x, near)  # sin(-0.0) is -0.0
