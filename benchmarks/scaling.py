@@ -67,6 +67,28 @@ def mapping(n):
     return lambda: program.map(X)
 
 
+def solving(n):
+    a = np.random.default_rng(0).normal(size=(int(n**0.5),) * 2)
+    return lambda: m.grad(lambda a: np.linalg.solve(a, a[0]).sum())(a)
+
+
+def rooting(n):
+    ones = np.ones(int(n**0.5))
+    return lambda: m.grad(lambda a: m.implicit(lambda x: x**3 + x.mean() - a, ones).sum())(2.0)
+
+
+def stepping(n):
+    model = network(n)
+    optimizer = nn.Adam(model.parameters())
+
+    def step(x, y):
+        optimizer.zero_grad()
+        nn.cross_entropy(model(x), y).backward()
+        optimizer.step()
+
+    return lambda: m.compile(lambda x, y: step(x, y), [0.3] * 7, 1)
+
+
 def predicting(n, compiled):
     model, X = network(363), cases(n)[0]
     return lambda: nn.predict(model, X, compiled=compiled)
@@ -92,6 +114,21 @@ JOBS = [
     ("`jacobian`", "outputs", 1000, tall_jacobian),
     ("`hvp`", "inputs", 100, lambda n: lambda: m.hvp(valley, np.ones(n), np.ones(n))),
     ("`hessian`", "entries", 10_000, lambda n: lambda: m.hessian(valley)(np.ones(int(n**0.5)))),
+    (
+        "`hessian`, sparse",
+        "inputs",
+        500,
+        lambda n: lambda: m.hessian(valley, sparse=True)(np.ones(n)),
+    ),
+    (
+        "`np.median` under `grad`",
+        "items",
+        300,
+        lambda n: lambda: m.grad(np.median)(cases(n)[0][:, 0]),
+    ),
+    ("`np.linalg.solve` under `grad`", "entries", 100, solving),
+    ("`implicit`", "entries", 100, rooting),
+    ("`compile`, a training step", "weights", 300, stepping),
     (
         "`compile`, a chain",
         "nodes",

@@ -61,6 +61,10 @@ def ufunc_on_values(_: Any, ufunc: Any, method: str, *inputs: Any, **options: An
             if inside := active.get():
                 mark_as_numpys(result, inside)
             return result
+    if ufunc.__name__ in COMPARISONS and method == "__call__" and not (options or traces):
+        a, b = inputs  # np.float64(2) < v comes with an array of no axes
+        if type(b) is Value and type(a) is np.ndarray and not a.ndim and a.dtype.kind == "f":
+            return np.bool_(COMPARISONS[ufunc.__name__](float(a), b))
     kinds = set(map(type, inputs))
     if not kinds <= _USUAL:
         if Picked in kinds:
