@@ -82,7 +82,7 @@ def _ready(traced: Traced, function: Callable[..., Any] | None = None) -> Progra
     program = Program(traced, function)
     single = program._code.single(exact=False)
     if single.has_entry:
-        address, memory = single.native.address("entry"), single.layout.allocate()[0]
+        address, memory = single.native.address("entry"), single.allocate(1)[0]
         program.__call__ = entry.builtin(address, program._code, memory, single.ints)
     return program
 

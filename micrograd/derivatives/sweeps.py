@@ -93,10 +93,11 @@ def pull_values(
     Several sweeps over one graph can share their slopes through a `cache`.
     """
     moving = set(map(graph.birth, [*variables, *nodes]))
-    terms: Terms = defaultdict(list)
+    # Each node's terms lie end to end, since a tuple for each would keep the collector busy.
+    terms: dict[float, list[Any]] = defaultdict(list)
     for node, seed in seeds:
         if isinstance(node, Value):
-            terms[node._born].append((True, seed, 1.0))
+            terms[node._born] += True, seed, 1.0
     unions: dict[tuple[int, ...], Any] = {}
     picks: dict[object, Any] = {}
     for node in reversed(nodes):
@@ -104,18 +105,21 @@ def pull_values(
             continue
         op: Any = node._operation
         if op.is_block:
-            for v, (reached, grad) in zip(node._inputs, op.pull(node, own), strict=True):
+            for v, (reached, grad) in zip(node._inputs, op.pull(node, *_columns(own)), strict=True):
                 if v._born in moving:
-                    terms[v._born].append((reached, grad, _ONE))
+                    terms[v._born] += reached, grad, _ONE
             continue
-        reached, grad = gather(own, unions)
+        reached, grad = _summed(*_columns(own), unions)
         found = _lookup_links(node, picks) if op is lists.lookup else links(node, cache)
         for v, is_open, slope in found:
             if (key := v._born) in moving:
-                terms[key].append(
-                    (reached if is_open is True else both(reached, is_open), grad, slope)
-                )
-    return [gather(terms[v._born], None)[1] if v._born in terms else 0.0 for v in variables]
+                terms[key] += reached if is_open is True else both(reached, is_open), grad, slope
+    arrived = [terms.get(v._born) for v in variables]
+    return [_summed(*_columns(own), None)[1] if own else 0.0 for own in arrived]
+
+
+def _columns(terms: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    return terms[::3], terms[1::3], terms[2::3]
 
 
 def push_values(
@@ -224,12 +228,16 @@ def is_one(slope: Any) -> bool:
 
 def gather(terms: list[_Term], unions: dict[tuple[int, ...], Any] | None) -> tuple[Any, Any]:
     """Whether any of the terms counts, and the sum of gradient x slope over those that do."""
-    if len(terms) == 1:
-        flag, grad, slope = terms[0]
+    flags, grads, slopes = zip(*terms, strict=True)
+    return _summed(flags, grads, slopes, unions)
+
+
+def _summed(flags: Any, grads: Any, slopes: Any, unions: Any) -> tuple[Any, Any]:
+    if len(flags) == 1:
+        flag, grad, slope = flags[0], grads[0], slopes[0]
         if is_one(slope):
             return flag, grad  # a gradient that nothing reached is 0 already
         return flag, grad * slope if flag is True else switches.chain(flag, grad, slope)
-    flags, grads, slopes = zip(*terms, strict=True)
     distinct = dict(zip(map(id, flags), flags, strict=True))
     if len(distinct) == 1 and flags[0] is True:
         return True, apply(lists.weighted_sum, (_ZERO, *grads, *slopes))

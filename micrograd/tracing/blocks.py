@@ -68,12 +68,12 @@ class Block(Op):
             results[i] = apply(switches.item, (node, float(i)))
         return results.reshape(self.keep.shape).view(ValueArray)
 
-    def pull(self, node: Value, terms: Sequence[tuple[Any, Any, float]]) -> list[tuple[Any, Any]]:
-        """Whether a gradient reaches each input, and which. A term ends in its item's place."""
+    def pull(self, node: Value, flags: Any, given: Any, places: Any) -> list[tuple[Any, Any]]:
+        """Whether a gradient reaches each input, and which. Each item hands over its place."""
         grads = np.full(self.keep.size + 1, 0.0, dtype=object)
-        for _, grad, i in terms:
+        for grad, i in zip(given, places, strict=True):
             grads[int(i)] = grads[int(i)] + grad if isinstance(grads[int(i)], Value) else grad
-        return _gated([flag for flag, _, _ in terms], self._back(node, grads[:-1]))
+        return _gated(flags, self._back(node, grads[:-1]))
 
     def push(self, node: Value, moves: Sequence[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
         """Whether each result moves, and how fast. That is the gradient of going back."""

@@ -16,6 +16,9 @@ import micrograd as m
 from micrograd import Value, compile, grad, hessian, jacobian, nn, value_and_grad, where
 from micrograd.compiler.codegen import maths
 from micrograd.compiler.plan import layout
+from micrograd.compiler.plan.layout import Layout
+from micrograd.compiler.plan.schedule import Schedule
+from micrograd.compiler.plan.simplify import simplify
 from micrograd.core.op import TABLE, Trait, names_with
 from micrograd.derivatives.trees import flatten
 from micrograd.testing import strategies
@@ -290,7 +293,8 @@ def test_a_long_chain_is_compiled_as_a_few_pieces():
             program = compile(f, point)
         same(flat(program(point)), flat(f(point)))
         same(np.column_stack(program.map([point] * 9))[8], flat(f(point)))
-        kernels.append(len(program._code.single(exact=False).layout.tape.kernels))
+        schedule = Schedule(simplify(program._code.graph, exact=False)[0], ())
+        kernels.append(len(Layout(schedule, 1, 32).tape.kernels))
     assert kernels[1] <= kernels[0] + 4
 
 

@@ -25,8 +25,11 @@ def lowered(traced: Traced, exact: bool) -> tuple[Graph, list[Step], bool]:
     if exact or _could_mislead(old, traced.steps, flags):
         flags = set()
     new = _Lowering()
+    new.add("unused")  # so that no node is 0, and false
     place = {node: new.input() for node in old.inputs}
     for node, (op, args) in enumerate(zip(old.ops, old.args, strict=True)):
+        if op == "unused":
+            continue
         if node in flags or node in old.numbers:
             place[node] = new.number(old.numbers.get(node, 1.0))
         elif flags and op == "divide":
@@ -41,7 +44,7 @@ def lowered(traced: Traced, exact: bool) -> tuple[Graph, list[Step], bool]:
 class _Lowering(Graph):
     def lower(self, op: str, args: list[int]) -> int:
         known = list(map(self.numbers.get, args))
-        if op in ("source", "unused"):
+        if op == "source":
             return self.add(op)
         if op == "is_moved":
             return self.node("not_equal", args[0], self.number(0.0))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -33,11 +33,23 @@ class Memory:
 
     def allocate(self, copies: int = 1) -> NDArray[np.float64]:
         """New memories, one to a row, with the constants in place."""
+        return self.allocator()(copies)
+
+    def allocator(self) -> Callable[[int], NDArray[np.float64]]:
+        """`allocate` without this plan, which is large."""
         size = self.size + 2 * VECTOR  # a vector read may run over the end of a node
-        raw = np.zeros(copies * size + VECTOR)
-        memory = raw[-raw.ctypes.data // 8 % VECTOR :][: copies * size].reshape(copies, size)
-        memory[:, self.addresses(list(self.graph.numbers))] = list(self.graph.numbers.values())
-        return memory
+        places, numbers = (
+            self.addresses(list(self.graph.numbers)),
+            list(self.graph.numbers.values()),
+        )
+
+        def allocate(copies: int) -> NDArray[np.float64]:
+            raw = np.zeros(copies * size + VECTOR)
+            memory = raw[-raw.ctypes.data // 8 % VECTOR :][: copies * size].reshape(copies, size)
+            memory[:, places] = numbers
+            return memory
+
+        return allocate
 
     def addresses(self, nodes: Any) -> Addresses:
         """The addresses of a list, or a list of lists, of nodes."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Iterable, Sequence
-
-import numpy as np
+from itertools import accumulate
 
 from ...tracing.capture import Traced
 from ...tracing.steps import Array, Step, each_step
@@ -32,14 +32,12 @@ class Places(Shapes):
             width * (lanes if is_row else 1) for width, is_row in zip(widths, by_row, strict=True)
         ]
         self.starts = [self._reserve(size) for size in sizes]
-        firsts = np.cumsum([0, *widths])
+        firsts = [0, *accumulate(widths)]
 
         def input_place(position: int) -> Place:
-            part = int(np.searchsorted(firsts, position, "right")) - 1
+            part = bisect(firsts, position) - 1
             step = lanes if by_row[part] else 1
-            return Place(
-                self.starts[part] + int(position - firsts[part]) * step, by_row[part], False
-            )
+            return Place(self.starts[part] + (position - firsts[part]) * step, by_row[part], False)
 
         outside = range(firsts[-1] - traced.kept_size, firsts[-1])
         self.at: dict[int | Array, Place] = {

@@ -77,6 +77,8 @@ class Looping:
         self.native = native.build(self.module)
         self._run = self.native.function("run", 4 + count, holds_the_lock=True)
         self._tables = self.ints.ctypes.data
+        # Running needs only the sizes, and the collector would go over the rest again and again.
+        del self.module, self.table, self.places.at, self.places.graph, self.places.steps
 
     def _workspace(self) -> Workspace:
         try:
@@ -121,14 +123,11 @@ class LoopingCall(Looping):
         status = f.call("body", "i64", memory, tables, stacks, controls)
         interrupts.take_back(f, controls)
         f.give(status)
-        self._build(0)
         first = self.places.at[self.places.results].address
         self.results = slice(first, first + self.places.results.size)
-
-    @property
-    def is_bulky(self) -> bool:
-        """Whether LLVM would take many seconds to give this code a lane for each row."""
-        return len(self.places.graph.order) * self.places.directions > 5000
+        # Then LLVM would take many seconds to give this code a lane for each row.
+        self.is_bulky = len(self.places.graph.order) * self.places.directions > 5000
+        self._build(0)
 
     def __call__(self, parts: Sequence[Any], row: int | None = None) -> Array:
         space, start = self._workspace(), self.places.starts[0]

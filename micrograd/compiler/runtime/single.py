@@ -42,8 +42,9 @@ class Single:
         checked: bool = False,
     ) -> None:
         graph, self.gates_dropped = simplify(source, exact)
-        self.layout = layout = Layout(Schedule(graph, ()), 1, native.target().registers)
+        layout = Layout(Schedule(graph, ()), 1, native.target().registers)
         self.outputs = layout.addresses(graph.outputs)
+        self.allocate, self.blocks = layout.allocator(), layout.blocks
         self.ints = layout.tape.array()
         self.memories: list[tuple[Array, int]] = []  # one for each call under way
 
@@ -70,12 +71,12 @@ class Single:
         try:
             memory, address = self.memories.pop()
         except IndexError:
-            memory = self.layout.allocate()[0]
+            memory = self.allocate(1)[0]
             address = memory.ctypes.data
         start = place = 0
         for part in parts:  # with no lanes and no weights, the inputs come first
             memory[start : (start := start + len(part))] = part
-        for block in self.layout.blocks:
+        for block in self.blocks:
             self.run(address, self.tape_address, place, place := block.place)
             block.op.write(memory, block.inputs, block.picks, block.start)
         self.run(address, self.tape_address, place, self.end)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 from ....tracing.steps import Array, Step, each_step
 from ..interrupts import STACK_FULL
@@ -105,15 +106,15 @@ class Memory(Numbers):
                     False,
                 )
             return
-        groups: dict[Place, list[int]] = defaultdict(list)  # in memory already: copied by a table
+        groups: dict[Any, list[int]] = defaultdict(list)  # in memory already: copied by a table
         for k, node in enumerate(step.operands):
             if node in shapes.at and array.size > 8:
-                groups[shapes.at[node]._replace(address=0)] += k * span, shapes.at[node].address
+                groups[shapes.at[node][1:]] += k * span, shapes.at[node].address
             else:
                 self._put(start + k * span, place, self.value(node), mask, adds)
         for like, pairs in groups.items():
             with f.loop(len(self.table), len(self.table) + len(pairs), 2) as i:
-                parts = self._get(self.memory + self.tables[i + 1], like)
+                parts = self._get(self.memory + self.tables[i + 1], Place(0, *like))
                 self._put(start + self.tables[i], place, parts, mask, adds)
             self.table += pairs
 
