@@ -147,7 +147,7 @@ JOBS = [
     ("`fit`, per case", "rows", 10_000, lambda n: fitting(rows=n, batch_size=1)),
     ("`fit`, in batches", "rows", 10_000, lambda n: fitting(rows=n, batch_size=13)),
     ("`fit`, from lists", "rows", 10_000, lambda n: fitting(rows=n, as_lists=True, batch_size=13)),
-    ("`fit`, mostly compiling", "weights", 1000, lambda n: fitting(weights=n, compiled=True)),
+    ("`fit` again, on 100 rows", "weights", 1000, lambda n: fitting(weights=n, compiled=True)),
     ("`predict` eager", "rows", 30, lambda n: predicting(n, False)),
     ("`predict`", "rows", 10_000, lambda n: predicting(n, None)),
     ("`check_gradients`", "weights", 100, checking),
