@@ -12,7 +12,6 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .. import ops
 from . import graph, notes
 from .clock import ALWAYS, now
 from .scope import active
@@ -57,8 +56,8 @@ class Copyable:
             vars(self).update(attributes)
 
     def __copy__(self: Any) -> Any:
-        if _is_a_number(self):
-            return ops.identity(self)
+        if (inside := active.get()) and (twin := inside.copy(self, is_deep=False)) is not None:
+            return twin
         twin = _blank(type(self))
         twin.__setstate__(_state(self))
         twin._born = self._born if graph.is_constant(self) else now()
@@ -67,8 +66,8 @@ class Copyable:
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         from copy import deepcopy
 
-        if _is_a_number(self):
-            return ops.identity(self)
+        if (inside := active.get()) and (twin := inside.copy(self, is_deep=True)) is not None:
+            return twin
         nodes = [self] if self._operation is None else _ancestors(self, lambda v: id(v) in memo)
         memo.setdefault(id(memo), []).append(nodes)  # `copy` keeps its originals alive like this
         for node in nodes:
@@ -79,12 +78,6 @@ class Copyable:
             attributes = attributes and deepcopy(attributes, memo)
             memo[id(node)].__setstate__((*fields, inputs, point, returned, attributes))
         return memo[id(self)]
-
-
-def _is_a_number(node: Value) -> bool:
-    """Inside `grad`, all but the caller's leaves stand for numbers, whose copies keep the slope."""
-    scope = active.get()
-    return scope is not None and scope.is_number(node)
 
 
 def _ancestors(node: Value, done: Callable[[Value], bool]) -> list[Value]:

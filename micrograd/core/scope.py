@@ -94,9 +94,9 @@ class Scope:
     def hash(self, node: Any) -> int:
         return object.__hash__(node)
 
-    def is_number(self, node: Any) -> bool:
-        """False for a leaf of the caller's, such as a weight, which stays an object."""
-        return node._operation is not None or node._born > self.began
+    def copy(self, node: Any, is_deep: bool) -> Any:
+        """The copy of a number keeps its slope. None for a weight, which stays an object."""
+        return node * 1.0 if node._operation is not None or node._born > self.began else None
 
 
 def current() -> Scope:

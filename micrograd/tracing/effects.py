@@ -185,7 +185,8 @@ class Effects:
         if node._operation in (*_CHOICES, SOURCE) or node._born in self.arguments:
             _refuse_inner("reads the .grad")
         for nodes, root, is_plain in reversed(self.passes):
-            if self.writes or not is_plain:
+            curved = (v for v in nodes if self.writes and v._operation is not ops.add)
+            if not is_plain or any(self._is_stale(v, math.inf) for v in curved):
                 _refuse_inner("reads, after an update, a branch or a loop, the .grad")
             if any(v is node for v in nodes):
                 return _gradients(root, nodes, [node])[0]

@@ -31,6 +31,7 @@ from .slopes import Region
 from .steps import SOURCE, Step, has_memory
 
 _MOST_WHOLE = 2**52
+_EQUALITIES = (switches.equal, switches.not_equal)
 _UNKNOWN = (SOURCE, HELD, switches.direction_of)
 _REFUSALS = {
     "number": (
@@ -141,6 +142,9 @@ class Trace(Scope):
         return node in (self._changing if active.get() is self else self._from_inputs)
 
     def compare(self, test: Op, a: Value, b: Value) -> Any:
+        are_weights = test in _EQUALITIES and self._is_weight(a) and self._is_weight(b)
+        if are_weights and self.plan.is_program and order_wanted() == 1:
+            return (a is b) == (test is switches.equal)  # as it is outside `grad`
         if self.varies(a) or self.varies(b):
             return apply(test, (a, b), Condition)
         return super().compare(test, a, b)
@@ -169,8 +173,13 @@ class Trace(Scope):
             self.read(node, "hash")
         return super().hash(node)
 
-    def is_number(self, node: Value) -> bool:
-        return True  # so that the copy of a weight follows the weight
+    def copy(self, node: Value, is_deep: bool) -> Any:
+        """That of a weight follows the weight's number, but like any copy has its own gradient."""
+        is_a_graph = is_deep and self.plan.is_program and order_wanted() == 1
+        return node.detach() if self._is_weight(node) or is_a_graph else node * 1.0
+
+    def _is_weight(self, node: Value) -> bool:
+        return graph.is_variable(node) and node._born < self.began
 
     def read(self, node: Value, what: str) -> Any:
         if what in ("truth", "number") and active.get() is self:

@@ -1,5 +1,6 @@
 """Steps that call `backward()` and set `.data` and `.grad`, compiled as they stand."""
 
+import copy
 import itertools
 import pickle
 import random
@@ -135,6 +136,20 @@ def by_a_computed_index(ws, rate):
     return chosen[0].data
 
 
+def with_copies(ws, rate):
+    shallow, deep = copy.copy(ws[0]), copy.deepcopy(ws[1] * rate)
+    (shallow * deep * ws[2]).backward()
+    return shallow.grad
+
+
+def by_identity(ws, rate):
+    ws[1].data = ws[0].data if rate > 0 else 0
+    for w in reversed(ws):
+        if w is not ws[2] and w != ws[0] and w not in ws[:1]:
+            w.data += rate
+    return 0
+
+
 def by_grad(ws, rate):
     for w, slope in zip(ws, grad(bowl)([w.data for w in ws]), strict=True):
         w.data -= rate * slope
@@ -248,7 +263,11 @@ def with_a_target_network():
 
 SHORT = [accumulating, twice_in_one_call, under_branches, swapping, with_leaves_of_its_own]
 LONG = [two_long_updates, an_update_before_backward, by_rows, with_repeats, from_a_neighbour]
-MAKERS = [hinge, language, *map(step_of, [*SHORT, by_a_computed_index, by_grad, past_a_while])]
+MAKERS = [
+    hinge,
+    language,
+    *map(step_of, [*SHORT, with_copies, by_identity, by_a_computed_index, by_grad, past_a_while]),
+]
 MAKERS += [step_of(f, 900) for f in (*LONG, by_arithmetic_on_weights, by_overlapping_lists)]
 MAKERS += [
     with_an_optimiser(5, nn.SGD, 0.1),

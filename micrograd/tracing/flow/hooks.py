@@ -142,6 +142,7 @@ def _is(a: Any, b: Any) -> Any:
     if a is not b and any(map(flow.is_unknown, (a, b))) and ops.is_boolean(a) and ops.is_boolean(b):
         return a == b
     is_joined = flow.has_split and all(map(is_number, (a, b))) and any(map(flow.is_unknown, (a, b)))
+    is_joined = is_joined and any(not isinstance(x, Value) or x._operation for x in (a, b))
     if a is not b and (is_joined or flow.heap.are_aliases(a, b)):
         refuse("which object this is depends on the inputs", "Compare an index or a number.")
     return a is b
