@@ -212,9 +212,8 @@ class Trace(Scope):
 
     def take(self, items: list[Any], index: Value) -> Any:
         node = lists.lookup(self.calls.indexer.index(index, len(items), from_the_end=False), *items)
-        self.effects.numbers.add(
-            getattr(node, "_born", clock.ALWAYS)
-        )  # unlike items[index], a copy
+        if isinstance(node, Value):  # eagerly it is a node of its own, where items[index] is not
+            self.effects.numbers.add(node._born)
         return node
 
     def whole(self, op: Op, x: Value) -> Any:

@@ -31,13 +31,20 @@ def contents(outer: Snapshot) -> dict[int, Any]:
     return {key: content(holder) for key, (holder, _) in outer.saved.items()}
 
 
-def changed_numbers(outer: Snapshot, before: dict[int, Any]) -> Iterator[Change]:
-    """Each place that held a number or a Value, and now holds another. Flags do not count."""
+def changed_numbers(
+    outer: Snapshot, before: dict[int, Any], measured: set[int]
+) -> Iterator[Change]:
+    """Each place that held a number or a Value, and now holds another. Flags do not count.
+
+    The length of a container is such a place, if it was `measured`.
+    """
     for key, old in before.items():
         holder, line = outer.saved[key][0], outer.lines.get(key)
         new = content(holder)
         if isinstance(old, bytes) and old != new:  # an array of floats
             yield Change(holder, None, line)
+        elif key in measured and len(old) != len(new):
+            yield Change(holder, len, line)
         elif isinstance(old, (list, dict)):
             for place in (
                 old.keys() & new if isinstance(old, dict) else range(min(len(old), len(new)))

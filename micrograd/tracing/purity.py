@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from itertools import compress, count
 from types import FunctionType
-from typing import Any
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from ..core import graph
@@ -45,48 +45,44 @@ Run = Callable[..., tuple[Any, list[Step]]]
 
 def run_twice(f: Run, args: Sequence[Any], source: Any, calls: Calls) -> Any:
     """The result of `f(*args)`, provided that it draws no random number and does the same again."""
-    since, flow, outer = now(), calls.flow, calls.heap.snapshots[0]
-    is_step = type(source) is FunctionType and calls.loops.plan.is_program
-    known = _passed.get(source) if is_step else None
-    generators = [] if known is None else _generators()
-    before = list(map(_state, generators))
+    since, outer, is_program = now(), calls.heap.snapshots[0], calls.loops.plan.is_program
+    known = _passed.get(source) if is_program and type(source) is FunctionType else None
+    find_a_draw = _watch_generators() if known is not None else lambda: None
     result, steps = f(*trees.copied(args))
-    is_familiar = known is not None and calls.unseen <= known
-    is_tidy = is_familiar and all(is_same(old, content(x)) for x, old in outer.saved.values())
-    if is_tidy and before == list(map(_state, generators)):
+    is_familiar = known is not None and calls.unseen <= known and not find_a_draw()
+    if is_familiar and all(is_same(old, content(x)) for x, old in outer.saved.values()):
         return result
-    first = fingerprint(result, since, steps)
-    generators = _generators()
-    before = list(map(_state, generators))
-    unspoilt = trees.copied(args)
-    held = leftovers.contents(outer)
+    first, find_a_draw = fingerprint(result, since, steps), _watch_generators()
+    unspoilt, held = trees.copied(args), leftovers.contents(outer)
     result, steps = f(*args)
-    changes = list(leftovers.changed_numbers(outer, held))
-    if drawn := [g for g, state in zip(generators, before, strict=True) if state != _state(g)]:
-        library = ".".join(type(drawn[0]).__module__.split(".")[:2]).removesuffix("._C")
-        what = f"it draws random numbers from {library} (a draw by another thread counts too)"
-    elif fingerprint(result, since, steps) != first:
+    changes = list(leftovers.changed_numbers(outer, held, calls.flow.measured))
+    if library := find_a_draw():
+        _refuse(
+            f"it draws random numbers from {library} (a draw by another thread counts too)", source
+        )
+    if fingerprint(result, since, steps) != first:
         if changes:
             leftovers.refuse_change(changes[0])
-        what = "two runs differ, as with random numbers, a counter or the time"
-    else:
-        leaves = [] if has_memory(steps) else trees.flatten(result, "")[0]  # or they are not known
-        problem = has_nonfinite(leaves) and difference_on_numbers(source, unspoilt, {}, leaves)
-        if problem:
-            refuse(problem, "", first_line(source))
-        if calls.loops.plan.is_program and (
-            counters := [c for c in changes if _holds_a_plain_number(c)]
-        ):
-            _refuse_if_it_matters(counters, lambda: f(*trees.copied(unspoilt)), flow)
-            return f(*unspoilt)[0]
-        if is_step and calls.loops.passes:
-            _passed[source] = calls.unseen - {"next"}
-        return result
+        _refuse("two runs differ, as with random numbers, a counter or the time", source)
+    leaves = [] if has_memory(steps) else trees.flatten(result, "")[0]  # or they are not known
+    if problem := has_nonfinite(leaves) and difference_on_numbers(source, unspoilt, {}, leaves):
+        refuse(problem, "", first_line(source))
+    if is_program and (counters := list(filter(_is_a_counter, changes))):
+        _refuse_if_it_matters(counters, lambda: f(*trees.copied(unspoilt)), calls.flow)
+        return f(*unspoilt)[0]
+    if calls.loops.passes and type(source) is FunctionType:
+        _passed[source] = calls.unseen - {"next"}
+    return result
+
+
+def _refuse(what: str, source: Any) -> NoReturn:
     refuse(f"the function is not pure: {what}", _FIX, first_line(source))
 
 
-def _holds_a_plain_number(change: leftovers.Change) -> bool:
-    return change.key is not None and is_real(content(change.holder)[change.key])
+def _is_a_counter(change: leftovers.Change) -> bool:
+    if change.key is None:  # in an array of floats, which can hold no unknown
+        return False
+    return change.key is len or is_real(content(change.holder)[change.key])
 
 
 def _refuse_if_it_matters(counters: list[leftovers.Change], run: Run, flow: Flow) -> None:
@@ -94,6 +90,8 @@ def _refuse_if_it_matters(counters: list[leftovers.Change], run: Run, flow: Flow
     heap, since, unknowns = flow.heap, now(), {}
     held = leftovers.contents(heap.snapshots[0])
     for counter in counters:
+        if counter.key is len:  # which cannot be made unknown
+            leftovers.refuse_change(counter)
         new = content(counter.holder)
         is_whole, new[counter.key] = isinstance(new[counter.key], int), (node := apply(HELD, ()))
         flow.recorder.declare(node, (0, 2**40) if is_whole else None)
@@ -139,6 +137,13 @@ def fingerprint(
         else:
             found += (describe(op, len(v._inputs)), *map(name, v._inputs))
     return found
+
+
+def _watch_generators() -> Callable[[], str | None]:
+    """A function that names the library whose generator has been drawn from since, if any."""
+    states = [(g, _state(g)) for g in _generators()]
+    drawn = (type(g).__module__ for g, state in states if state != _state(g))
+    return lambda: next((".".join(x.split(".")[:2]).removesuffix("._C") for x in drawn), None)
 
 
 def _generators() -> list[Any]:

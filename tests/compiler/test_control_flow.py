@@ -297,7 +297,7 @@ def test_map_of_a_bulky_program_goes_row_by_row_and_still_names_the_row(monkeypa
         assert pair[1] > 0
         return square_root(pair[0]) * scale, pair[1]
 
-    monkeypatch.setattr(looping.LoopingCall, "is_bulky", True)
+    monkeypatch.setattr(looping, "BULKY", 0)
     program = compile(f, (1.0, 1.0), 1.0)
     assert_allclose(program.map([(4, 1), (9, 5)], 2.0, shared=1), [[4, 6], [1, 5]])
     with pytest.raises(AssertionError, match="Row 1"):

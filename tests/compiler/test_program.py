@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import micrograd as m
 from micrograd import TraceError, Value, compile, grad, nn, take, value_and_grad, where
-from micrograd.compiler.runtime import native
+from micrograd.compiler.runtime import crew, native
 from micrograd.tracing import errors
 
 Pair = namedtuple("Pair", "a b")
@@ -309,3 +309,13 @@ def test_without_the_extra_the_error_names_the_install_command():
     code = "import sys; sys.modules['llvmlite'] = None; import micrograd; micrograd.compile"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert 'pip install ".[fast]"' in error
+
+
+@pytest.mark.parametrize("threads", [3, 11, 64])
+def test_map_gives_the_same_on_any_number_of_threads(threads, monkeypatch):
+    program, xs = compile(lambda a, x: [m.sin(a * x), x], 1.0, 1.0), np.linspace(0, 9, 2_000_003)
+    monkeypatch.setattr(crew, "threads", lambda: 1)
+    alone = program.map(0.7, xs, shared=0)
+    monkeypatch.setattr(crew, "threads", lambda: threads)
+    assert (program.map(0.7, xs, shared=0) == alone).all()
+    assert (alone[:, 1] == xs).all()

@@ -434,6 +434,11 @@ def counting_to_eight(ws, rate, steps={"taken": 0}):  # noqa: B006
         ws[0].data -= rate * ws[0].grad
 
 
+def counting_by_length(ws, rate, log=[]):  # noqa: B006
+    log.append("a step")
+    ws[0].data -= rate if len(log) < 20 else 0
+
+
 TAKEN = 0
 
 
@@ -467,6 +472,7 @@ def with_momentum_on_a_weight(ws, rate):
         (through_an_old_graph, "built outside"),
         (counting, r"(?s)counter.*steps\[0\] \+= 1"),
         (counting_to_eight, r"(?s)counter.*steps\["),
+        (counting_by_length, "counter"),
         (counting_globally, "counter"),
         (with_plain_momentum, r"(?s)momentum.*speeds\[0\] =.*\.data"),
         (with_momentum_on_a_weight, r"(?s)momentum.*\.speed ="),

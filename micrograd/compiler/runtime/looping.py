@@ -25,6 +25,7 @@ from . import crew, mapping, native
 
 MOST_STACK = 1 << 30  # bytes, for each thread
 MOST_CODE = 40_000  # ops. LLVM takes about 0.1 ms for each.
+BULKY = 5000  # ops. It would take many seconds to give more a lane for each row.
 
 # Unlike the crew's, these threads can raise errors. By process, because a fork has none of them.
 _pools: dict[int, ThreadPoolExecutor] = {}
@@ -125,8 +126,7 @@ class LoopingCall(Looping):
         f.give(status)
         first = self.places.at[self.places.results].address
         self.results = slice(first, first + self.places.results.size)
-        # Then LLVM would take many seconds to give this code a lane for each row.
-        self.is_bulky = len(self.places.graph.order) * self.places.directions > 5000
+        self.is_bulky = len(self.places.graph.order) * self.places.directions > BULKY
         self._build(0)
 
     def __call__(self, parts: Sequence[Any], row: int | None = None) -> Array:

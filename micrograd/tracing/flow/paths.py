@@ -74,6 +74,7 @@ class Flow:
         self.raised: Any = None  # by the latest `raise`
         self.shown: list[tuple[Value, str]] = []  # numbers that were formatted as text
         self.in_messages: set[int] = set()  # those of them that only an error shows
+        self.measured: set[int] = set()  # older objects that it changes, and asks the length of
         self.has_split = False
 
     @property

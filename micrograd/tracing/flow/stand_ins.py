@@ -42,7 +42,7 @@ class StandIns:
         self.loops, self.flow, self.indexer, self.hooks = loops, loops.flow, loops.indexer, hooks
         self.heap, self.callee, self.call_as_it_is = self.flow.heap, callee, call_as_it_is
         self.table: dict[Any, Callable[..., Any]] = {
-            len: self.flow.length,
+            len: self._len,
             range: self._range,
             int: lambda *a, **k: math.trunc(a[0]) if self._is_one_unknown(a) else int(*a, **k),
             bool: lambda x=False: self.flow.truth(x),
@@ -56,6 +56,11 @@ class StandIns:
             **{f: functools.partial(self._over_items, f) for f in (sum, any, all, list, tuple)},
             **{f: self._either_math(name) for name, f in vars(math).items() if callable(f)},
         }
+
+    def _len(self, x: Any) -> int:
+        if any(id(x) in outer.saved for outer in self.heap.snapshots[:1]):
+            self.flow.measured.add(id(x))
+        return self.flow.length(x)
 
     def _is_one_unknown(self, args: tuple[Any, ...]) -> bool:
         return len(args) == 1 and self.flow.is_unknown(args[0])
