@@ -80,6 +80,12 @@ class Optimizer:
         self.steps = 0
         self.memory: list[Sequence[float]] = [[0.0] * len(self.params) for _ in self.MEMORIES]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        trace = scope.tracing()
+        if trace and name in self.SETTINGS[1:] and name in vars(self):
+            trace.refuse(f"this sets an optimiser's {name}", "Set it between calls.")
+        super().__setattr__(name, value)
+
     def zero_grad(self) -> None:
         """Set the gradient of every weight to 0."""
         graph.clear_gradients(self.params)

@@ -55,6 +55,17 @@ def builder(form: trees.Form) -> Callable[[Array], Any]:
     return (lambda flat: None) if form == (Nothing, ()) else part(form, 0)
 
 
+def check_labels(given: list[Any]) -> None:
+    """`map` pairs rows by position, where pandas would pair them by label."""
+    indexes = [x.index for x in given if given[1:] and is_a(x, "pandas", "Series", "DataFrame")]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+            raise ValueError(
+                "The arguments of map have the same labels in different orders. Pass "
+                "b.loc[a.index] to pair rows by label, or b.to_numpy() to pair them by position."
+            )
+
+
 def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:
     """An argument of `map` as arrays with a row per call: one, or one for each item of a dict."""
     is_usual = type(argument) is np.ndarray and argument.dtype == np.float64 and argument.size

@@ -174,6 +174,7 @@ class _Code:
             raise ValueError(f"shared={shared!r} must number arguments, from 0 to {len(args) - 1}")
         fixed = frozenset(int(i) % len(args) for i in listed)
 
+        arguments.check_labels([x for i, x in enumerate(args) if i not in fixed])
         parts: list[tuple[Any, bool]] = []  # the numbers, and whether they have a row per call
         for i, (arg, form) in enumerate(zip(args, self.form[1], strict=True)):
             if i in fixed:

@@ -106,8 +106,8 @@ def _check_root(
 
 
 _NO_SLOPE = (
-    "There the root has no slope: two roots meet, or the equations do not fix every unknown, or "
-    "the solver has failed. Move off that point, or add the equation that is missing."
+    "Check that the solver found a root. If it did, two roots meet there, or the equations do not "
+    "fix every unknown, and so there is no slope."
 )
 
 

@@ -142,7 +142,7 @@ class Trace(Scope):
         return node in (self._changing if active.get() is self else self._from_inputs)
 
     def compare(self, test: Op, a: Value, b: Value) -> Any:
-        are_weights = test in _EQUALITIES and self._is_weight(a) and self._is_weight(b)
+        are_weights = test in _EQUALITIES and all(map(self.effects.is_weight, (a, b)))
         if are_weights and self.plan.is_program and order_wanted() == 1:
             return (a is b) == (test is switches.equal)  # as it is outside `grad`
         if self.varies(a) or self.varies(b):
@@ -176,10 +176,7 @@ class Trace(Scope):
     def copy(self, node: Value, is_deep: bool) -> Any:
         """That of a weight follows the weight's number, but like any copy has its own gradient."""
         is_a_graph = is_deep and self.plan.is_program and order_wanted() == 1
-        return node.detach() if self._is_weight(node) or is_a_graph else node * 1.0
-
-    def _is_weight(self, node: Value) -> bool:
-        return graph.is_variable(node) and node._born < self.began
+        return node.detach() if self.effects.is_weight(node) or is_a_graph else node * 1.0
 
     def read(self, node: Value, what: str) -> Any:
         if what in ("truth", "number") and active.get() is self:

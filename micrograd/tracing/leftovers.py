@@ -22,7 +22,7 @@ KEEP_IN_A_VALUE = (
 
 class Change(NamedTuple):
     holder: Any
-    key: Any
+    key: Any  # None if no one item holds the number, as for a length or an iterator
     line: SourceLine | None
 
 
@@ -41,14 +41,12 @@ def changed_numbers(
     for key, old in before.items():
         holder, line = outer.saved[key][0], outer.lines.get(key)
         new = content(holder)
-        if isinstance(old, bytes) and old != new:  # an array of floats
+        is_floats = isinstance(old, bytes)  # an array of them
+        if (is_floats and old != new) or (key in measured and len(old) != len(new)):
             yield Change(holder, None, line)
-        elif key in measured and len(old) != len(new):
-            yield Change(holder, len, line)
         elif isinstance(old, (list, dict)):
-            for place in (
-                old.keys() & new if isinstance(old, dict) else range(min(len(old), len(new)))
-            ):
+            places = old.keys() & new if isinstance(old, dict) else range(min(len(old), len(new)))
+            for place in places:
                 a, b = old[place], new[place]
                 if a is not b and all(map(_is_number, (a, b))) and _differ(a, b):
                     yield Change(holder, place, line)

@@ -29,7 +29,8 @@ from .steps import Step, constants_of, has_memory, nodes_of
 
 _FIX = (
     "One run would be repeated for every call. Make such numbers outside, and pass them in as "
-    "arguments, or as columns of X. For fit and predict, compiled=False works too."
+    "arguments, or as columns of X. Make any lasting state, as Values, before you compile. For "
+    "fit and predict, compiled=False works too."
 )
 
 
@@ -54,8 +55,11 @@ def run_twice(f: Run, args: Sequence[Any], source: Any, calls: Calls) -> Any:
         return result
     first, find_a_draw = fingerprint(result, since, steps), _watch_generators()
     unspoilt, held = trees.copied(args), leftovers.contents(outer)
+    advanced, calls.indexer.advanced = calls.indexer.advanced, {}
     result, steps = f(*args)
     changes = list(leftovers.changed_numbers(outer, held, calls.flow.measured))
+    again = advanced.keys() & calls.indexer.advanced
+    changes += [leftovers.Change(advanced[key][0], None, advanced[key][1]) for key in again]
     if library := find_a_draw():
         _refuse(
             f"it draws random numbers from {library} (a draw by another thread counts too)", source
@@ -80,9 +84,7 @@ def _refuse(what: str, source: Any) -> NoReturn:
 
 
 def _is_a_counter(change: leftovers.Change) -> bool:
-    if change.key is None:  # in an array of floats, which can hold no unknown
-        return False
-    return change.key is len or is_real(content(change.holder)[change.key])
+    return change.key is None or is_real(content(change.holder)[change.key])
 
 
 def _refuse_if_it_matters(counters: list[leftovers.Change], run: Run, flow: Flow) -> None:
@@ -90,7 +92,7 @@ def _refuse_if_it_matters(counters: list[leftovers.Change], run: Run, flow: Flow
     heap, since, unknowns = flow.heap, now(), {}
     held = leftovers.contents(heap.snapshots[0])
     for counter in counters:
-        if counter.key is len:  # which cannot be made unknown
+        if counter.key is None:
             leftovers.refuse_change(counter)
         new = content(counter.holder)
         is_whole, new[counter.key] = isinstance(new[counter.key], int), (node := apply(HELD, ()))

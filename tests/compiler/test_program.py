@@ -319,3 +319,12 @@ def test_map_gives_the_same_on_any_number_of_threads(threads, monkeypatch):
     monkeypatch.setattr(crew, "threads", lambda: threads)
     assert (program.map(0.7, xs, shared=0) == alone).all()
     assert (alone[:, 1] == xs).all()
+
+
+def test_map_refuses_the_same_labels_in_two_orders():
+    pd = pytest.importorskip("pandas")
+    price, units = pd.Series({"a": 100, "b": 10}), pd.Series({"b": 2, "a": 1})
+    worth = compile(lambda x, y: x * y, 1.0, 1.0)
+    with pytest.raises(ValueError, match="different orders"):
+        worth.map(price, units)
+    assert worth.map(price, units.loc[price.index]).tolist() == [100, 20]

@@ -8,6 +8,7 @@ import sys
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import micrograd
@@ -539,6 +540,58 @@ def test_a_step_that_has_passed_once_is_still_watched_at_another_length(impure):
     assert w.grad == 7
     with pytest.raises(TraceError):
         compile(step, [1.0, 1.0, 1.0])
+
+
+def counters():
+    ticks, array, series = itertools.count(1), np.zeros(1), pd.Series({"n": 0})
+
+    def by_iterator():
+        return next(ticks)
+
+    def by_slice():
+        return sum(itertools.islice(ticks, 1))
+
+    def by_array():
+        array[0] += 1
+        return array[0]
+
+    def by_series():
+        series["n"] += 1
+        return series["n"]
+
+    def by_attribute():
+        by_attribute.n += 1
+        return by_attribute.n
+
+    by_attribute.n = 0
+    return by_iterator, by_slice, by_array, by_series, by_attribute
+
+
+@pytest.mark.parametrize("count", counters())
+def test_a_count_is_refused_wherever_it_is_kept(count):
+    with pytest.raises(TraceError, match=r"(?s)counter.*(ticks|\+= 1)"):
+        compile(lambda x: x if count() < 100 else 0.0, 1.0)
+
+
+def test_iterators_and_tables_of_the_functions_own_are_no_counters():
+    def f(x):
+        numbers, series = (k for k in (2, 3)), pd.Series({"n": 0})
+        series["n"] += next(numbers)
+        return x * series["n"] * sum(itertools.islice(numbers, 1))
+
+    assert compile(f, 1.0)(5.0) == 30
+
+
+def test_a_step_that_sets_a_momentum_is_refused_and_leaves_it_alone():
+    optimizer = nn.SGD([Value(1.0)], lr=0.1, momentum=0.5)
+
+    def step():
+        optimizer.momentum = min(0.9, optimizer.steps / 50)
+        optimizer.step()
+
+    with pytest.raises(TraceError, match=r"(?s)optimizer\.momentum =.*between calls"):
+        compile(step)
+    assert optimizer.momentum == 0.5
 
 
 def test_map_refuses_a_step():

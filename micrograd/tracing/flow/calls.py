@@ -123,6 +123,9 @@ class Calls:
             self.heap.touch(owner)
         if f in (next,) or isinstance(owner, Iterator):
             self.indexer.consume(owner if isinstance(owner, Iterator) else args[0])
+        for thing in args:
+            if isinstance(thing, Iterator):
+                self.indexer.advance(thing)
         only_reads = any(f is g for g in _READ_ONLY) or home.startswith("micrograd.")
         if self.flow.is_conditional and not only_reads:
             self._save_what_it_reaches(f, given)

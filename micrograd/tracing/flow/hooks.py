@@ -12,12 +12,13 @@ from typing import Any
 from ... import ops
 from ...core import scope
 from ...core.clock import now
+from ...core.reals import is_real
 from ...engine import Value
 from ..conditions import either as _either
 from ..conditions import negated
 from ..errors import TraceError, refuse
 from .calls import Calls
-from .heap import can_change, content, is_ndarray, is_number
+from .heap import can_change, content, is_ndarray, is_number, is_transparent
 from .indexing import Indexer
 from .loops import Loops
 from .paths import Flow, Frame, Signal, Target, nothing
@@ -183,7 +184,9 @@ def touch(x: Any) -> Any:
 
 
 def touch_attribute(x: Any, name: str) -> Any:
-    if not isinstance(x := read(x), Value):
+    if type(x := read(x)) is FunctionType:
+        touch(vars(x))
+    if not isinstance(x, Value):
         return touch(x)
     calls = _calls()
     if name not in ("data", "grad") and x._born < calls.indexer.began:
@@ -228,7 +231,10 @@ class at_in_passing(at):
 
 class at_in_place(at):
     def __getitem__(self, key: Any) -> Any:
-        return touch(super().__getitem__(key))
+        item = super().__getitem__(key)
+        if is_real(item) and not is_transparent(self.container):  # as in series["count"] += 1
+            _calls().indexer.advance(self.container)
+        return touch(item)
 
 
 def callee(f: Any) -> Any:

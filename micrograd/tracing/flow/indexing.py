@@ -6,6 +6,7 @@ numbers go to memory. A list that the loop writes to lives there until the loop 
 
 from __future__ import annotations
 
+import io
 import itertools
 import math
 import operator
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple, cast
 from ...core import graph, lists, special
 from ...core.reals import is_a
 from ...core.scope import current
+from ...core.source import SourceLine, user_line
 from ...derivatives import trees
 from ...engine import Value
 from ..conditions import negated, select
@@ -120,6 +122,7 @@ class Indexer:
         self._watched: dict[int, list[Any]] = {}  # the roots that each list is part of
         self._copies: dict[int, list[Any]] = {}  # of each root's rows
         self._safe: dict[Any, tuple[Any, ...]] = {}
+        self.advanced: dict[int, tuple[Any, SourceLine | None]] = {}
         self.weights = 0  # how many have gone to memory
         self.on_write_to_an_argument: Callable[[Any], None] = lambda root: None
         self.heap.on_change = self._forget
@@ -386,8 +389,14 @@ class Indexer:
             return cast("Iterator[Any]", iter(items))
         return (self.get(items, i) for i in range(len(items)))
 
+    def advance(self, thing: Any) -> None:
+        """It moves on out of sight. If the next run has the same object, it outlives a call."""
+        if not isinstance(thing, io.IOBase) and id(thing) not in self.advanced:
+            self.advanced[id(thing)] = thing, user_line()
+
     def consume(self, iterator: Any) -> None:
         """An iterator cannot be put back, or go on by itself in a compiled loop."""
+        self.advance(iterator)
         if self.flow.is_conditional and any(
             not self.heap.is_newer(iterator, s) for s in self.heap.snapshots[1:]
         ):
