@@ -21,6 +21,7 @@ from ..core.reals import Node, bridge
 from ..core.source import user_line
 from . import factors
 from .factors import LARGE
+from .items import holds_values
 
 _SINGULAR, _NOT_POSITIVE = "Singular matrix", "Matrix is not positive definite"
 
@@ -28,11 +29,7 @@ _SINGULAR, _NOT_POSITIVE = "Singular matrix", "Matrix is not positive definite"
 def _array(rows: Any, shape: tuple[int, ...] | None = None) -> Any:
     array = np.array(rows, dtype=object)
     array = array if shape is None else array.reshape(shape)
-    return bridge().wrapped(array) if _has_values(array) else array.astype(float)
-
-
-def _has_values(array: Any) -> bool:
-    return array.dtype == object and any(isinstance(x, Node) for x in array.flat)
+    return bridge().wrapped(array) if holds_values(array) else array.astype(float)
 
 
 def _stacked(signature: str, f: Callable[..., Any], *arrays: Any) -> Any:
@@ -110,7 +107,7 @@ def solve(a: Any, b: Any) -> Any:
 
 
 def _solve(a: Any, b: Any) -> Any:
-    if len(a) >= LARGE and not _has_values(a):
+    if len(a) >= LARGE and not holds_values(a):
         return matmul(np.linalg.inv(a.astype(float)), b)
     rows = a.tolist()
     is_quick = b.shape[1] < 4 and any(map(factors.is_upper, (rows, a.T.tolist())))
@@ -227,7 +224,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     (m, n), columns = a.shape, b.reshape(len(b), -1)
     cutoff = np.finfo(float).eps * (max(m, n) if rcond is None else 1)
     cutoff = rcond if rcond is not None and rcond >= 0 else cutoff
-    if _has_values(a):
+    if holds_values(a):
         rank, singular = min(m, n), _SingularValues()
         x = scope.current().run(_least_squares, a, columns, cutoff)
     else:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from .. import ops
@@ -106,9 +107,7 @@ class Pattern:
 
     def __init__(self, found: list[Row], width: int) -> None:
         sparse = require("scipy.sparse", "all", "A sparse matrix")
-        columns, starts = [j for row in found for j in row], [0]
-        for row in found:
-            starts.append(starts[-1] + len(row))
+        columns, starts = [j for row in found for j in row], [0, *accumulate(map(len, found))]
         shape = len(found), width
         self.blank = sparse.csr_array(([0.0] * len(columns), columns, starts), shape, float)
         self.blank.check_format()

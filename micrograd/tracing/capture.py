@@ -181,7 +181,7 @@ class _Copier:
                 place[v._born] = self._apply(op, *map(at, v._inputs))
         catch_up(math.inf)
         flat.outputs = list(map(at_any, [*results, *written]))
-        place.update(at_first)  # no loop comes after a write
+        place.update(at_first)  # a step after a write reads it through a node: see Recorder.add
         return [step.mapped(at) for step in steps]
 
     def _apply(self, op: Op, *args: int) -> int:

@@ -14,11 +14,6 @@ from ..engine import Value
 from .errors import refuse
 from .flow.heap import Snapshot, content, is_ndarray, overwrite
 
-KEEP_IN_A_VALUE = (
-    "Pass it as an argument. Or keep it in a Value from outside the function, and set that one's "
-    ".data, as in count.data += 1 or speed[i].data = 0.9 * speed[i].data + p.grad."
-)
-
 
 class Change(NamedTuple):
     holder: Any
@@ -64,7 +59,9 @@ def refuse_change(change: Change) -> NoReturn:
     refuse(
         "this changes a number from call to call, such as a counter or a momentum, and a program "
         "would keep the first",
-        f"{KEEP_IN_A_VALUE} For fit and predict, compiled=False works too.",
+        "Pass it as an argument. Or keep it in a Value from outside the function, and set that "
+        "one's .data, as in count.data += 1 or speed[i].data = 0.9 * speed[i].data + p.grad. "
+        "For fit and predict, compiled=False works too.",
         change.line,
     )
 

@@ -146,12 +146,6 @@ class Pointer:
         low, high = self.load(0, size), self.load(count - size, size)
         return low.shuffle(high, lanes + lanes[-1:] * (VECTOR - count))
 
-    def store_first(self, count: int, vector: Reg) -> None:
-        size = 1 << (count.bit_length() - 1)
-        for start in {0, count - size}:
-            lanes = range(start, start + size)
-            self[start] = vector.lane(start) if size == 1 else vector.shuffle(vector, lanes)
-
     def _alignment(self) -> int:
         return {"i1": 1, "i8": 1, "i32": 4}.get(self.kind, 8)
 

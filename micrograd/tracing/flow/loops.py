@@ -34,12 +34,11 @@ class Loops:
         self.updates: set[Site] = set()  # the loops of such writes that have been rolled up
         self.after_rolling: Callable[[Step], None] = lambda loop: None
 
-    @property
-    def is_hasty(self) -> bool:
+    def try_to_hurry(self) -> bool:
         """Whether Python may run a generator expression itself. If that fails, the plan changes."""
-        if is_hasty := self.wants_sums and self.plan.hurries and not self.indexer.loops:
-            self.has_hurried = True
-        return is_hasty
+        may_hurry = self.wants_sums and self.plan.hurries and not self.indexer.loops
+        self.has_hurried |= may_hurry
+        return may_hurry
 
     def run(
         self,

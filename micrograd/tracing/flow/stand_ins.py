@@ -251,7 +251,7 @@ class StandIns:
 
         if f is sum:
             began = now()
-            if as_it_was and self.loops.is_hasty:
+            if as_it_was and self.loops.try_to_hurry():
                 return _as_one_node(sum(as_it_was(), *args, **options), began)
             total = fold((*args, options.get("start", 0))[0], lambda total, x: total + x)
             return _as_one_node(total, began) if self.loops.wants_sums else total
