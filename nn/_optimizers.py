@@ -33,6 +33,17 @@ class Place(NamedTuple):
     exact: bool = False  # once a nan has made native code keep every gate. That rounds differently.
 
 
+class Best(NamedTuple):
+    """The epoch with the lowest validation loss, in a run with `patience` that is not over."""
+
+    checksum: int
+    loss: float
+    waited: int  # epochs since
+    weights: Sequence[Value]
+    numbers: Sequence[float]  # that those held then
+    latest: Sequence[float] | None = None  # and when `fit` ended. None while it runs.
+
+
 def _live(name: str, place: int) -> Any:
     """An attribute that, inside `compile`, stands for whatever it holds at each call."""
 
@@ -64,6 +75,7 @@ class Optimizer:
     SETTINGS: tuple[str, ...]
     MEMORIES: tuple[str, ...]
     _place: Place | None = None
+    _best: Best | None = None
     steps, lr = _live("steps", 0), _live("lr", 1)
 
     def __init__(self, params: Iterable[Value], lr: Rate) -> None:

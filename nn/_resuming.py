@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from micrograd import Value
 from micrograd.core.reals import real
 
-from ._optimizers import SGD, Adam, Place
+from ._optimizers import SGD, Adam, Best, Place
 
 
 def check_optimizer(optimizer: Any) -> None:
@@ -24,7 +25,7 @@ def state_of(optimizer: Any, weights: dict[str, Value]) -> dict[str, Any]:
     """All that its next step depends on, but for a schedule, which is code."""
     optimizer._check()
     place = optimizer._place  # its key goes as text, since many tools would round so long a number
-    return {
+    state = {
         "kind": type(optimizer).__name__,
         "settings": {name: _plain(getattr(optimizer, name)) for name in optimizer.SETTINGS},
         "steps": optimizer.steps,
@@ -34,6 +35,9 @@ def state_of(optimizer: Any, weights: dict[str, Value]) -> dict[str, Any]:
             for kind, numbers in zip(optimizer.MEMORIES, optimizer.memory, strict=True)
         },
     }
+    if best := optimizer._best:
+        state["best"] = _best_as_table(best, weights)
+    return state
 
 
 def restored(optimizer: Any, weights: dict[str, Value], state: Any) -> dict[str, Any]:
@@ -65,6 +69,7 @@ def restored(optimizer: Any, weights: dict[str, Value], state: Any) -> dict[str,
             )
         new["memory"] = [[read(name, table[name]) for name in names] for table in tables]
         new["steps"], new["_place"] = _whole(state["steps"]), _place(state["place"])
+        new["_best"] = _best(state["best"], weights) if "best" in state else None
         vars(trial := copy.copy(optimizer)).update(new)
         trial._check()
     except (KeyError, TypeError, AttributeError) as error:
@@ -111,6 +116,28 @@ def _place(table: Any) -> Place | None:
     if place.step * place.batch_size >= place.rows:
         raise TypeError('its "place" is past the end of an epoch')
     return place
+
+
+def _best_as_table(best: Best, weights: dict[str, Value]) -> dict[str, Any]:
+    places = {id(weight): i for i, weight in enumerate(best.weights)}
+
+    def named(numbers: Sequence[float]) -> dict[str, Any]:
+        return {k: written(numbers[places[id(w)]]) for k, w in weights.items() if id(w) in places}
+
+    table = {"checksum": best.checksum, "loss": best.loss, "waited": best.waited}
+    return table | {"weights": named(best.numbers), "latest": best.latest and named(best.latest)}
+
+
+def _best(table: Any, weights: dict[str, Value]) -> Best:
+    names = list(table["weights"])
+    return Best(
+        _whole(table["checksum"]),
+        real(table["loss"], "its best loss"),
+        _whole(table["waited"]),
+        [weights[name] for name in names],
+        [read(name, table["weights"][name]) for name in names],
+        None if table["latest"] is None else [read(name, table["latest"][name]) for name in names],
+    )
 
 
 def _whole(number: Any) -> int:

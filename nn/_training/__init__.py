@@ -4,6 +4,7 @@ fit.py, predict.py    check what was asked, and run it
 choice.py             on which path
 tables.py             check the cases
 job.py                what both paths share: the cases of each step, their draws, and the history
+patience.py           early stopping
 eager.py              the steps in plain Python
 compiled.py           the same steps as native code
 compiled_predict.py   and predictions

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 from micrograd.core import graph
@@ -77,8 +77,10 @@ def fit(
     _check_tables(job)
     trainer, advice = _trainer(job, epochs, choice.checked(compiled))
     history, start = job.history, _Start(model, optimizer)
+    if not job.stopping:
+        job.keeper._best = None
     try:
-        with Progress(epochs, history, progress, advice) as bar:
+        with Progress(epochs, history, progress, advice) as bar, job.stopping or nullcontext():
             while job.epochs_left(epochs):
                 with closing(trainer.run(len(history.loss) + 1 if callback else epochs)) as run:
                     for done in run:
@@ -98,8 +100,8 @@ def fit(
     finally:
         if history.loss:
             _remember_columns(job)
-    job.restore_the_best()
-    warn_if_far_worse(job, start.weights, start.numbers)
+    undone = job.stopping.restore_the_best(len(history.loss) < epochs) if job.stopping else 0
+    warn_if_far_worse(job, undone, start.weights, start.numbers)
     return history
 
 
@@ -199,7 +201,8 @@ class _Start:
     def __init__(self, model: Any, optimizer: Any) -> None:
         self.optimizer, self.state = optimizer, {}
         if isinstance(optimizer, Optimizer):
-            self.state = {name: getattr(optimizer, name) for name in ("memory", "steps", "_place")}
+            names = "memory", "steps", "_place", "_best"
+            self.state = {name: getattr(optimizer, name) for name in names}
         self.weights = list(optimizer.params if self.state else model.parameters())
         self.numbers = list(map(graph.number, self.weights))
 

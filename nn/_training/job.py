@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
@@ -20,9 +19,9 @@ from micrograd.core.scope import prepared
 from .. import _losses
 from .._dropout import Draw, draws, never
 from .._initial import Seed, generator
-from .._module import assign
 from .._optimizers import Optimizer, Place
 from .blueprint import Blueprint
+from .patience import Patience
 from .tables import Cases, Refusal
 
 ROW_BITS, _WORD = 2**32 - 1, 2**64 - 1
@@ -66,10 +65,13 @@ class Job:
         self.all_cases = [self.cases, self.validation] if self.validation else [self.cases]
         self.outputs: int | None = None  # how many the model gives. Then the targets are checked.
         self.first_loss: float | None = None  # per case, of the first step
-        self.best_epoch = 0
-        self._best_weights: tuple[Any, Any] = [], []
+        # What keeps the state of the run. With a user's optimiser, that lasts for this call only.
         is_ours = isinstance(self.optimizer, Optimizer)
-        self.keeper: Any = self.optimizer if is_ours else SimpleNamespace(_place=None)
+        self.keeper: Any = self.optimizer if is_ours else SimpleNamespace(_place=None, _best=None)
+        self.stopping: Patience | None = None
+        if self.patience and self.validation:
+            scoring = f"{self.blueprint.text} {getattr(self.loss, '__name__', '')} {self.mean}"
+            self.stopping = Patience(self.patience, self.keeper, self.validation.checksum(scoring))
         self._rng, last = generator(self.seed), self.keeper._place
         self._key: int | None = last.key if last and self.seed is None else None
 
@@ -99,8 +101,10 @@ class Job:
 
     def epochs_left(self, until: int) -> int:
         """How many are sure to run before the history has `until`, or patience runs out."""
-        last = min(until, max(self.best_epoch, 1) + self.patience) if self.patience else until
-        return max(0, last - len(self.history.loss))
+        done = len(self.history.loss)
+        return max(
+            0, min(until - done, self.stopping.epochs_left(done) if self.stopping else until)
+        )
 
     def reduced(self, total: Any, count: int) -> Any:
         return total / count if self.mean else total
@@ -112,17 +116,10 @@ class Job:
         weights_after: Callable[[int], tuple[Any, Any]],
     ) -> None:
         """Add epochs to the history. With patience, keep the Values and numbers of the best."""
-        earlier = self.history.validation_loss
-        if self.patience and validation_losses:
-            lowest = min(validation_losses)
-            if lowest < (earlier[self.best_epoch - 1] if self.best_epoch else math.inf):
-                i = validation_losses.index(lowest)
-                self.best_epoch, self._best_weights = len(earlier) + i + 1, weights_after(i)
-        earlier += validation_losses
+        if self.stopping:
+            self.stopping.record(validation_losses, weights_after)
+        self.history.validation_loss += validation_losses
         self.history.loss += losses
-
-    def restore_the_best(self) -> None:
-        assign(self._best_weights[0], list(map(float, self._best_weights[1])))
 
     # Chance. It all follows from the key and the epoch, so that a run can be taken up anywhere.
 

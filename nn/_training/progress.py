@@ -70,15 +70,18 @@ class Progress:
         self.bar.set_postfix_str(", ".join(f"{k} {ys[-1]:.4g}" for k, ys in curves.items() if ys))
 
 
-def warn_if_far_worse(job: Job, weights: list[Value], first_numbers: list[float]) -> None:
+def warn_if_far_worse(
+    job: Job, undone: int, weights: list[Value], first_numbers: list[float]
+) -> None:
     """Say so if the loss of a case ends many times above what the first weights gave, and above 1.
 
     A far higher peak on the way counts too: the loss may come down again, but with its ReLUs dead.
+    The last `undone` epochs are those that early stopping took back.
     """
     if job.first_loss is None or not (losses := job.history.loss):
         return
     began, count = job.first_loss, 1 if job.mean else job.cases.count
-    ended, peak = losses[job.best_epoch - 1] / count, max(losses) / count
+    ended, peak = losses[-1 - undone :][0] / count, max(losses) / count
     if (worst := max(ended, peak / 1000)) <= max(1, _FAR_WORSE * abs(began)):
         return
     if job.batch_size < min(job.cases.count, FEW_ROWS):  # the first few may have been easy ones

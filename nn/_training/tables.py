@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+import struct
 import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from micrograd import Value
@@ -124,10 +127,7 @@ class Table:
 
     def check_each(self, check: Callable[[float], object]) -> None:
         """Run `check` on every distinct number, and name the place of the first that it refuses."""
-        if self._array is not None:
-            numbers = self._array.ravel().tolist()
-        else:
-            numbers = self._rows if self.form is None else trees.flatten(self._rows, self.name)[0]
+        numbers = self._numbers()
         for number in dict.fromkeys(numbers):
             try:
                 check(number)
@@ -136,6 +136,20 @@ class Table:
                 while column >= (size := self.sizes[self.kinds[row] if self.kinds else 0]):
                     row, column = row + 1, column - size
                 raise Refusal(f"{self._place((row, column))}: {error}") from None
+
+    def checksum(self, start: int) -> int:
+        """The CRC of its numbers as float64, whatever they came in."""
+        if self._array is not None:
+            return zlib.crc32(self.matrix(), start)
+        numbers = self._numbers()
+        return zlib.crc32(struct.pack(f"{len(numbers)}d", *numbers), start)
+
+    def _numbers(self) -> list[Any]:
+        if self._array is not None:
+            return self._array.ravel().tolist()  # type: ignore[no-any-return]
+        if not self.kinds and type(self.first) in (list, tuple) and not any(self.form[1]):
+            return list(chain.from_iterable(self._rows))
+        return self._rows if self.form is None else trees.flatten(self._rows, self.name)[0]
 
     def _clean(self, item: Any, place: tuple[int, ...]) -> Any:
         numbers = item if type(item) in (list, tuple) else (item,)
@@ -246,6 +260,9 @@ class Cases:
 
     def row(self, index: int) -> tuple[Any, Any]:
         return self.X.row(index), self.Y.row(index)
+
+    def checksum(self, text: str) -> int:
+        return self.Y.checksum(self.X.checksum(zlib.crc32(text.encode())))
 
     def check_pairing(self) -> None:
         """Rows are paired by position, which must not contradict their labels."""

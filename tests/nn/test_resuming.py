@@ -6,6 +6,7 @@ import os
 import random
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -123,6 +124,58 @@ def test_steps_by_hand_or_on_other_batches_cost_the_next_epoch_no_rows():
     assert optimizer.steps == 3 + 1 + 2 * (7 + 1)
 
 
+NOISY = X[:, 0] + np.random.default_rng(1).normal(size=50)
+
+
+def patient(model, optimizer, epochs, compiled, rows=slice(20, 50), **options):
+    options = {"loss": nn.squared_error, "batch_size": 8, "seed": 1, "patience": 6, **options}
+    options |= {"optimizer": optimizer, "epochs": epochs, "compiled": compiled}
+    history = nn.fit(model, X[:20], NOISY[:20], validation=(X[rows], NOISY[rows]), **options)
+    return history.validation_loss
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("saved_by", ["the caller", "a callback", "an interruption"])
+def test_patience_carries_on_wherever_the_run_is_cut(saved_by, compiled, tmp_path):
+    path, whole = tmp_path / "run.json", build("adam")
+    wanted = patient(*whole, 99, compiled)
+    assert 7 < len(wanted) < 99
+    for cut in range(1, len(wanted) + 1):
+        (model, optimizer), resumed = build("adam"), build("adam", seed=5)
+
+        def callback(history, cut=cut, model=model, optimizer=optimizer):
+            if saved_by == "a callback":
+                nn.save(model, path, optimizer)
+            elif len(history.loss) == cut:
+                raise KeyboardInterrupt
+
+        with suppress(KeyboardInterrupt):
+            is_plain = saved_by == "the caller"
+            patient(model, optimizer, cut, compiled, callback=None if is_plain else callback)
+        if saved_by != "a callback":
+            nn.save(model, path, optimizer)
+        nn.load(resumed[0], path, resumed[1])
+        assert patient(*resumed, 99 - cut, compiled) == wanted[cut:]
+        assert resumed[0].state_dict() == whole[0].state_dict()
+
+
+@pytest.mark.parametrize("change", ["cases", "reduction", "loss", "weights", "the run is over"])
+def test_patience_starts_a_new_count_for_another_run(change):
+    model, optimizer = build("adam")
+    length = len(patient(*build("adam"), 99, False))
+    patient(model, optimizer, 99 if change == "the run is over" else length - 1, False)
+    if change == "weights":
+        model.load_state_dict(build("adam", seed=5)[0].state_dict())
+    options = {
+        "cases": {"rows": slice(19, 49)},
+        "reduction": {"reduction": "sum"},
+        "loss": {"loss": lambda y, d: 9 + nn.squared_error(y, d)},
+    }.get(change, {})
+    before, optimizer.lr = model.state_dict(), 0.0
+    assert len(patient(model, optimizer, 99, False, **options)) == 1 + 6
+    assert model.state_dict() == before
+
+
 def small():
     model = nn.MLP(2, [1, 1], seed=0)
     return model, nn.Adam(model.parameters())
@@ -162,6 +215,7 @@ def changed(**entries):
         (changed(memory=[]), "damaged"),
         (changed(steps=1.5), "damaged"),
         (changed(place={"epoch": 1}), "damaged"),
+        (changed(best={"weights": {}}), "damaged: it lacks 'checksum'"),
         (FIXTURE.replace('"step": 1', '"step": 3'), "past the end of an epoch"),
     ],
     ids=lambda text: text[-20:],
