@@ -6,12 +6,13 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from micrograd import Value
+from micrograd import Value, sigmoid
+from micrograd.core import graph
 from micrograd.core.extras import require
 
 from .._layers import count
-from .._training.predict import predict
-from .._training.tables import Table
+from .._training.predict import fitted_columns, predict
+from .._training.tables import Cases, Table
 from .axes import INK, NEGATIVE, POSITIVE, axes, literal, matplotlib, names
 
 if TYPE_CHECKING:
@@ -83,12 +84,12 @@ def decision_boundary(
         raise TypeError("The model comes first: decision_boundary(model, X, Y)")
     if count(resolution, "resolution", least=2) > MAX_RESOLUTION:
         raise ValueError(f"resolution is at most {MAX_RESOLUTION} points a side, not {resolution}")
-    table = Table(X, "X", getattr(model, "_fitted_columns", None))
-    points, targets = table.matrix(), Table(Y, "Y").matrix()
+    fitted = fitted_columns(model)
+    cases = Cases(Table(X, "X", fitted), Table(Y, "Y", fitted))
+    cases.check_pairing()
+    points, targets = cases.X.matrix(), cases.Y.matrix()
     if points.shape[1] != 2:
         raise ValueError(f"A decision boundary needs X with 2 columns, not {points.shape[1]}")
-    if len(points) != len(targets):
-        raise ValueError(f"X has {len(points)} rows but Y has {len(targets)}. Give one per case.")
     targets = targets[:, 0] if targets.shape[1] == 1 else targets.argmax(axis=1)
     classes = np.unique(targets)
     ranks = _ranks(classes.tolist(), np.size(predict(model, points[:1])))
@@ -98,7 +99,7 @@ def decision_boundary(
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
     scores = np.reshape(predict(model, grid), (resolution, resolution, -1))
     if scores.shape[2] == 1:
-        cut = _threshold(model, table.first) if threshold is None else threshold
+        cut = _threshold(model, cases.X.first) if threshold is None else threshold
         scores = np.concatenate([np.full_like(scores, cut), scores], axis=2)
 
     ax = axes(ax)
@@ -112,7 +113,7 @@ def decision_boundary(
         x, y = points[targets == target].T
         marker = MARKERS[k % len(MARKERS)]
         ax.scatter(x, y, color=_colour(k), marker=marker, ec="white", label=f"{target:g}", zorder=3)
-    across, up = [literal(name) for name in table.columns] or ["input 0", "input 1"]
+    across, up = [literal(name) for name in cases.X.columns] or ["input 0", "input 1"]
     ax.set(xlabel=across, ylabel=up, xlim=(xs[0], xs[-1]), ylim=(ys[0], ys[-1]))
     ax.legend(title="target")
     return ax
@@ -136,7 +137,7 @@ def _colour(k: int) -> str:
 def _threshold(model: Any, x: Any) -> float:
     output = model(x)
     output = output[0] if isinstance(output, Iterable) else output  # type: ignore[index]
-    return 0.5 if getattr(output, "_op", "") == "sigmoid" else 0.0
+    return 0.5 if isinstance(output, Value) and graph.operation(output) is sigmoid else 0.0
 
 
 def hinton(

@@ -4,6 +4,7 @@ import sys
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -73,6 +74,17 @@ def test_with_several_outputs_each_case_has_the_colour_of_its_region(ax):
     for region, cases in zip(regions, ax.collections[-3:], strict=True):
         assert region.get_paths()[0].contains_points(cases.get_offsets()).all()
         assert (region.get_facecolor()[0, :3] == cases.get_facecolor()[0, :3]).all()
+
+
+def test_the_boundary_reads_frames_as_predict_and_fit_do(ax):
+    frame, targets = pd.DataFrame(X, columns=["a", "b"]), pd.Series(Y)
+    model = nn.Neuron(2, False, seed=0)
+    optimizer = nn.SGD(model.parameters(), lr=0.1)
+    nn.fit(model, frame, targets, loss=nn.binary_cross_entropy, optimizer=optimizer, epochs=1)
+    nn.plot.decision_boundary(nn.Sequential(model, sigmoid), frame[["b", "a"]], Y, ax, resolution=5)
+    assert [c.get_offsets().tolist() for c in ax.collections[-2:]] == [X[:2], X[2:]]
+    with pytest.raises(ValueError, match="different orders"):
+        nn.plot.decision_boundary(model, frame, targets[::-1], ax)
 
 
 def test_hinton_gives_size_by_area_and_sign_by_colour(ax):
