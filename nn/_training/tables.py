@@ -90,7 +90,7 @@ class Table:
             self._read()
             return not sys.modules["numpy"].array_equal(before, self._array)
         with suppress(ValueError):  # rows that are arrays have no one answer
-            if self.source == self._rows:
+            if isinstance(self.source, Sequence) and list(self.source) == self._rows:
                 return False
         self._read()
         return True

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from micrograd.nn._training.tables import Table
 from numpy.testing import assert_allclose
 
 import micrograd as m
@@ -147,3 +148,10 @@ def test_a_number_in_a_primitive_inside_another_is_seen():
     nn.predict(model := nn.MLP(3, [4, 1], activation=outer, seed=0), X, compiled=True)
     gain[0] = 2.0
     assert_allclose(nn.predict(model, X, compiled=True), nn.predict(model, X, compiled=False))
+
+
+def test_a_tuple_of_rows_is_read_again_only_when_a_callback_has_changed_it():
+    table = Table(rows := ([1, 2], [3, 4]), "X")
+    assert not table.refresh()
+    rows[1][0] = 5
+    assert table.refresh() and table.row(1) == [5, 4]
