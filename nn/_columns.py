@@ -29,11 +29,8 @@ def in_fitted_order(
     may_have_more = selects and table[-1] == "X" and not _are_positions(wanted)
     if _holds(given, wanted) and (may_have_more or len(given) == len(wanted)):
         order = list(map({name: i for i, name in enumerate(given)}.get, wanted))
-        return (
-            data[:, order]
-            if is_a(data, "polars", "DataFrame")
-            else data.take(order, axis=data.ndim - 1)
-        )
+        is_polars = is_a(data, "polars", "DataFrame")
+        return data[:, order] if is_polars else data.take(order, axis=data.ndim - 1)
     if table[-1] == "Y" or _are_positions(given) or _are_positions(wanted):
         return data
     raise ValueError(

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from micrograd import relu, sigmoid, tanh
 
 from ._initial import Init
-from ._layers import MLP, count
+from ._layers import MLP, as_count
 from ._losses import cross_entropy, penalized, squared_error
 from ._optimizers import SGD, Adam, setting
 from ._training.fit import fit
@@ -86,14 +86,16 @@ class _Network(BaseEstimator):
     def _fit(self, X: Any, y: Any, width: int, loss: Any, strata: Any = None) -> Any:
         if self.activation not in _ACTIVATIONS:
             raise ValueError(f"activation is one of {[*_ACTIVATIONS]}, not {self.activation!r}")
-        seed, validation = check_random_state(self.random_state).randint(2**31 - 1), None
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        validation = None
         if self.early_stopping:
             X, X_held, y, y_held = train_test_split(
                 X, y, test_size=self.validation_fraction, stratify=strata, random_state=seed
             )
             validation = X_held, y_held
-        batch_size = 200 if self.batch_size == "auto" else count(self.batch_size, "batch_size")
-        hidden = [count(n, "Each of hidden_layer_sizes") for n in np.ravel(self.hidden_layer_sizes)]
+        batch_size = 200 if self.batch_size == "auto" else as_count(self.batch_size, "batch_size")
+        sizes = np.ravel(self.hidden_layer_sizes)
+        hidden = [as_count(n, "Each of hidden_layer_sizes") for n in sizes]
         init = _glorot([X.shape[1], *hidden, width], seed)
         activation = _ACTIVATIONS[self.activation]
         model = MLP(X.shape[1], [*hidden, width], activation=activation, init=init)
@@ -107,10 +109,10 @@ class _Network(BaseEstimator):
             y,
             loss=loss,
             optimizer=self._optimizer(model),
-            epochs=count(self.max_iter, "max_iter"),
+            epochs=as_count(self.max_iter, "max_iter"),
             batch_size=batch_size,
             validation=validation,
-            patience=count(self.n_iter_no_change, "n_iter_no_change") if validation else None,
+            patience=as_count(self.n_iter_no_change, "n_iter_no_change") if validation else None,
             shuffle=self.shuffle,
             seed=seed,
             progress=bool(self.verbose),

@@ -16,7 +16,7 @@ from micrograd.core.reals import is_a
 from micrograd.core.source import is_users
 
 ATOMS = frozenset((Value, Op, float, int, bool, str, type(None)))
-CALLS, COLUMNS = "_first_and_last_call", "_fitted_columns"  # what we note on a module ourselves
+_OUR_NOTES = CALLS, COLUMNS = "_first_and_last_call", "_fitted_columns"  # attributes that we add
 
 containers_only = ContextVar("containers_only", default=False)
 """Version 1 of the weights file looked only in Modules, lists, tuples, dicts and arrays."""
@@ -105,9 +105,6 @@ def _attributes(thing: Any) -> list[tuple[str, Any]]:
     kind: type = type(thing)
     slots = () if containers_only.get() else _slots(kind)
     return found + [(name, getattr(thing, name, None)) for name in slots] if slots else found
-
-
-_OUR_NOTES = (CALLS, COLUMNS)
 
 
 @functools.lru_cache(maxsize=256)

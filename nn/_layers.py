@@ -29,6 +29,8 @@ class Neuron(Module):
     first weights to it and to `nin`; `init` overrides that.
     """
 
+    activation: Activation = None  # None is ReLU, if the neuron is not linear
+
     def __init__(
         self,
         nin: int,
@@ -38,7 +40,7 @@ class Neuron(Module):
         init: Init | None = None,
         seed: Seed = None,
     ) -> None:
-        nin, rng = count(nin, "nin", least=0), generator(seed)
+        nin, rng = as_count(nin, "nin", least=0), generator(seed)
         if callable(nonlin) or isinstance(nonlin, str):
             raise TypeError("nonlin is True or False. Name a function with activation=...")
         function = _activation(activation)
@@ -51,8 +53,6 @@ class Neuron(Module):
             self.b = Value(_draw(init, rng, nin))
         self.nonlin = nonlin and activation is not None
         self.activation = function
-
-    activation: Activation = None  # None is ReLU, if the neuron is not linear
 
     def __call__(self, x: Any) -> Value:
         inputs = x if type(x) is list else _listed(x)
@@ -81,7 +81,7 @@ class Layer(Module):
     def __init__(self, nin: int, nout: int, *, seed: Seed = None, **options: Any) -> None:
         if seed is not None:
             options["seed"] = generator(seed)
-        self.neurons = [Neuron(nin, **options) for _ in range(count(nout, "nout"))]
+        self.neurons = [Neuron(nin, **options) for _ in range(as_count(nout, "nout"))]
 
     def __call__(self, x: Any) -> Any:
         inputs = _shared(x)
@@ -123,9 +123,8 @@ class MLP(Module):
         self.layers = []
         self.skip = skip
         for i, width in enumerate(widths, 1):
-            self.layers.append(
-                Layer(nin, width, **shared, **(last if i == len(widths) else hidden))
-            )
+            options = last if i == len(widths) else hidden
+            self.layers.append(Layer(nin, width, **shared, **options))
             nin = nin + width if skip else width
 
     def __call__(self, x: Any) -> Any:
@@ -167,7 +166,8 @@ class Embedding(Module):
     def __init__(
         self, count: int, width: int, *, init: Init | None = None, seed: Seed = None
     ) -> None:
-        rng, rows, columns = generator(seed), _count(count, "count"), _count(width, "width")
+        rows, columns = as_count(count, "count"), as_count(width, "width")
+        rng = generator(seed)
         self.vectors = [
             [Value(_draw(init, rng, 1) if init else rng.uniform(-1, 1)) for _ in range(columns)]
             for _ in range(rows)
@@ -184,16 +184,13 @@ class Embedding(Module):
         return f"Embedding({len(self.vectors)}, {len(self.vectors[0])})"
 
 
-def count(number: Any, name: str, least: int = 1) -> int:
+def as_count(number: Any, name: str, least: int = 1) -> int:
     """`number`, checked to be a whole number that is not too small."""
     if not hasattr(number, "__index__"):
         raise TypeError(f"{name} must be a whole number, not {number!r:.40}")
     if number < least:
         raise ValueError(f"{name} must be {least} or more, not {number}")
     return int(number)
-
-
-_count = count  # Embedding's own argument is called count
 
 
 def _listed(x: Any) -> list[Any]:

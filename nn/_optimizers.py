@@ -44,7 +44,7 @@ class Best(NamedTuple):
     latest: Sequence[float] | None = None  # and when `fit` ended. None while it runs.
 
 
-def _live(name: str, place: int) -> Any:
+def _traceable(name: str, index: int) -> Any:
     """An attribute that, inside `compile`, stands for whatever it holds at each call."""
 
     def is_traced(self: Optimizer) -> bool:
@@ -54,7 +54,7 @@ def _live(name: str, place: int) -> Any:
         if not is_traced(self) or callable(vars(self)[name]):
             return vars(self)[name]
         trace = scope.tracing()
-        number = trace.effects.state(self)[place]
+        number = trace.effects.state(self)[index]
         trace.recorder.declare(number, (0, 2**40) if name == "steps" else None)
         return number
 
@@ -64,7 +64,7 @@ def _live(name: str, place: int) -> Any:
         elif callable(number) or callable(vars(self)["lr"]):
             scope.tracing().refuse(f"this sets {name} beside a schedule", "Do that between calls.")
         else:
-            scope.tracing().acting(f"sets {name}").set_state(self, place, [number])
+            scope.tracing().acting(f"sets {name}").set_state(self, index, [number])
 
     return property(get, set)
 
@@ -76,7 +76,7 @@ class Optimizer:
     MEMORIES: tuple[str, ...]
     _place: Place | None = None
     _best: Best | None = None
-    steps, lr = _live("steps", 0), _live("lr", 1)
+    steps, lr = _traceable("steps", 0), _traceable("lr", 1)
 
     def __init__(self, params: Iterable[Value], lr: Rate) -> None:
         if isinstance(params, Module) or not isinstance(params, Iterable):
@@ -184,12 +184,12 @@ class SGD(Optimizer):
 
     def _rule(self, step: Any, /, *settings: Any) -> Update:
         lr, momentum, weight_decay = settings
-        descent, kept = -lr, 1 - weight_decay
+        descent, decay = -lr, 1 - weight_decay
         coasting = isinstance(momentum, Value) or momentum != 0
 
         def update(weight: Any, gradient: Any, last_change: Any) -> tuple[Any, ...]:
             change = descent * gradient + momentum * last_change if coasting else descent * gradient
-            return (weight + change) * kept, change
+            return (weight + change) * decay, change
 
         return update
 
@@ -230,13 +230,13 @@ class Adam(Optimizer):
         lr, beta1, beta2, eps, weight_decay = settings
         # Both averages start at 0, which biases them low at first. These factors undo that.
         stride, unbias = lr / (1 - beta1**step), 1 / (1 - beta2**step)
-        kept, fresh1, fresh2 = 1 - lr * weight_decay, 1 - beta1, 1 - beta2
+        decay, fresh1, fresh2 = 1 - lr * weight_decay, 1 - beta1, 1 - beta2
 
         def update(weight: Any, gradient: Any, mean: Any, mean_square: Any) -> tuple[Any, ...]:
             mean = beta1 * mean + fresh1 * gradient
             mean_square = beta2 * mean_square + fresh2 * gradient * gradient
             change = stride * mean / (sqrt(mean_square * unbias) + eps)
-            return weight * kept - change, mean, mean_square
+            return weight * decay - change, mean, mean_square
 
         return update
 

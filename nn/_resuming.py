@@ -42,10 +42,6 @@ def state_of(optimizer: Any, weights: dict[str, Value]) -> dict[str, Any]:
 
 def restored(optimizer: Any, weights: dict[str, Value], state: Any) -> dict[str, Any]:
     """The attributes that give the optimiser that state. Nothing is changed yet."""
-    if state is None:
-        raise ValueError(
-            "It holds no optimiser. Save with optimizer=..., or load without, to start a new one."
-        )
     try:
         if state["kind"] != (kind := type(optimizer).__name__):
             raise ValueError(

@@ -88,9 +88,12 @@ def load(model: Module, path: Path, optimizer: Any = None) -> None:
                 f"It is not valid JSON ({error}), so it is truncated, damaged, or not from nn.save."
             ) from None
         weights = _weights(document)
+        if optimizer is not None and (document["version"] == 1 or not document.get("optimizer")):
+            raise ValueError(
+                "It holds no optimiser. Save with optimizer=..., or load without, to start a new "
+                "one."
+            )
         if document["version"] == 1:
-            if optimizer is not None:
-                _resuming.restored(optimizer, {}, None)  # says that there is none
             context = copy_context()
             context.run(containers_only.set, True)
             context.run(model.load_state_dict, weights)
@@ -118,9 +121,7 @@ def _load_version_2(
                 f"here that is {ours!r:.200}. Build the model as it was saved or, to take the "
                 'numbers all the same, pass the file\'s "weights" to load_state_dict.'
             )
-    state = (
-        {} if optimizer is None else _resuming.restored(optimizer, held, document.get("optimizer"))
-    )
+    state = optimizer and _resuming.restored(optimizer, held, document["optimizer"])
 
     def set_the_rest() -> None:
         vars(model)[COLUMNS] = {key: list(map(str, names)) for key, names in columns.items()}

@@ -10,7 +10,7 @@ from micrograd import Value, sigmoid
 from micrograd.core import graph
 from micrograd.core.extras import require
 
-from .._layers import count
+from .._layers import as_count
 from .._training.predict import fitted_columns, predict
 from .._training.tables import Cases, Table
 from .axes import INK, NEGATIVE, POSITIVE, axes, literal, matplotlib, names
@@ -82,7 +82,7 @@ def decision_boundary(
     np = require("numpy", "all", "Plotting")
     if not callable(model):
         raise TypeError("The model comes first: decision_boundary(model, X, Y)")
-    if count(resolution, "resolution", least=2) > MAX_RESOLUTION:
+    if as_count(resolution, "resolution", least=2) > MAX_RESOLUTION:
         raise ValueError(f"resolution is at most {MAX_RESOLUTION} points a side, not {resolution}")
     fitted = fitted_columns(model)
     cases = Cases(Table(X, "X", fitted), Table(Y, "Y", fitted))

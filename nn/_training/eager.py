@@ -21,6 +21,7 @@ from .job import Job, naming_row
 from .tables import Cases
 
 FEW_ROWS = 100  # a failed step with no more rows than this is searched in full for the cause
+_OUR_STEP = Optimizer.step
 
 
 class DivergenceError(ArithmeticError):
@@ -101,28 +102,28 @@ class EagerTrainer:
 
     def _update(self, batch: Sequence[int], place: Place) -> None:
         job, optimizer = self.job, self.job.optimizer
-        if isinstance(optimizer, Optimizer) and getattr(optimizer.step, "__func__", 0) is _STEP:
+        if isinstance(optimizer, Optimizer) and getattr(optimizer.step, "__func__", 0) is _OUR_STEP:
             columns = optimizer._propose()
             if not all(all(map(math.isfinite, column)) for column in columns):
                 self.diverged(batch, place.epoch)
             optimizer._commit(columns, steps=optimizer.steps + 1, _place=job.after(place, 1))
             return
         before = list(map(graph.number, self.weights))
-        whole = False
+        is_finite = False
         try:
             optimizer.step()
-            whole = all(math.isfinite(w.data) for w in self.weights)
+            is_finite = all(math.isfinite(w.data) for w in self.weights)
         finally:
-            if not whole:
+            if not is_finite:
                 graph.set_numbers(self.weights, before)
-        if not whole:
+        if not is_finite:
             self.diverged(batch, place.epoch)
         job.keeper._place = job.after(place, 1)
 
     def diverged(self, batch: Sequence[int], epoch: int) -> NoReturn:
         """Raise the error for a step that failed, with the op where it began."""
-        patience = time.monotonic() + 2
-        for row in takewhile(lambda _: time.monotonic() < patience, batch):
+        deadline = time.monotonic() + 2
+        for row in takewhile(lambda _: time.monotonic() < deadline, batch):
             if fault := diagnose(self.loss(self.job.cases, row, epoch)):
                 self._fail(f"on row {row}, {fault}")
         self._fail("a gradient or the update overflowed")
@@ -133,6 +134,3 @@ class EagerTrainer:
             "keeps its last finite weights. Try a smaller lr, or scale the inputs and targets to "
             "about 1."
         )
-
-
-_STEP = Optimizer.step

@@ -12,7 +12,7 @@ from micrograd.core.reals import is_a
 
 from .._holdings import COLUMNS, contents
 from .._initial import Seed
-from .._layers import count
+from .._layers import as_count
 from .._module import Module, assign, check_model
 from .._optimizers import Optimizer
 from . import choice
@@ -54,7 +54,8 @@ def fit(
     - `compiled=None` runs native code if everything is built from this library's parts and the job
       is large enough. `compiled=True` promises that your own model and loss are pure functions.
     """
-    epochs, blueprint = count(epochs, "epochs", least=0), Blueprint((model, loss))
+    epochs = as_count(epochs, "epochs", least=0)
+    blueprint = Blueprint((model, loss))
     _check_parts(model, loss, optimizer, callback)
     if isinstance(model, Module) and not blueprint.is_ours:
         _check_for_strays(model, getattr(optimizer, "params", ()))
@@ -68,8 +69,8 @@ def fit(
         optimizer,
         blueprint,
         *_read(model, X, Y, validation, as_lists=blueprint.is_ours),
-        patience=None if patience is None else count(patience, "patience"),
-        largest_batch=math.inf if batch_size is None else count(batch_size, "batch_size"),
+        patience=None if patience is None else as_count(patience, "patience"),
+        largest_batch=math.inf if batch_size is None else as_count(batch_size, "batch_size"),
         mean=reduction == "mean",
         shuffle=shuffle,
         seed=seed,
@@ -88,7 +89,7 @@ def fit(
                 if callback:
                     _remember_columns(job)  # it may predict, or save
                     stop = callback(history)
-                    if (stop is True or is_a(stop, "numpy", "bool_")) and stop:
+                    if stop is True or (is_a(stop, "numpy", "bool_") and stop):
                         break
                     has_new_data = _refresh(job)
                     if job.epochs_left(epochs) and not trainer.keeps_up(has_new_data):
@@ -107,7 +108,8 @@ def fit(
 
 def _trainer(job: Job, epochs: int, compiled: bool | None) -> tuple[Any, str]:
     """What will run the job, and advice for the user if that is slow."""
-    wanted, advice, is_ours = compiled, "", is_our_optimizer(job.optimizer)
+    wanted, advice = compiled, ""
+    is_ours = is_our_optimizer(job.optimizer)
     if compiled is None and not is_ours:
         advice = "with nn.SGD or nn.Adam for an optimiser, it could be far faster"
     elif compiled is None:
@@ -173,9 +175,8 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
         raise TypeError(
             f"optimizer must be like nn.SGD(model.parameters(), lr=0.1), not {optimizer!r:.60}"
         )
-    if hasattr(optimizer, "params") and {*map(id, optimizer.params)}.isdisjoint(
-        map(id, model.parameters())
-    ):
+    trained = getattr(optimizer, "params", None)
+    if trained is not None and {*map(id, trained)}.isdisjoint(map(id, model.parameters())):
         raise ValueError(
             "The optimiser holds none of this model's weights, so nothing would be learned. "
             "Make it after the model, from model.parameters()."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import is_
@@ -36,7 +37,10 @@ class Attributes:
             ]
             if isinstance(holder, Module) and is_users(type(holder).__module__):
                 inner.append((type(holder).__name__, type(holder)))
-            waiting += [(name, x) for name, x in inner if id(x) not in seen and not seen.add(id(x))]  # type: ignore[func-returns-value]
+            for name, thing in inner:
+                if id(thing) not in seen:
+                    seen.add(id(thing))
+                    waiting.append((name, thing))
 
     def first_change(self) -> str | None:
         for path, holder, keys, items in self.found:
@@ -87,11 +91,12 @@ def outline(
 
     def run(u: Value, *args: Any) -> float:
         nonlocal found
-        inputs, began, drawn = [u, *trees.flatten(args, "The case")[0], *weights], now(), []
-        result = f(*args, lambda: drawn.append(u) or u)  # type: ignore[func-returns-value]
+        inputs = [u, *trees.flatten(args, "The case")[0], *weights]
+        began, drawn = now(), itertools.count()
+        result = f(*args, (u for _ in drawn).__next__)
         steps = scope.current().recorder.blocks[0]  # type: ignore[attr-defined]
         forms = [trees.flatten(x, "The result of the model")[1] for x in (args, result)]
-        found = len(drawn), [forms, len(weights), *fingerprint(result, began, steps, inputs)]
+        found = next(drawn), [forms, len(weights), *fingerprint(result, began, steps, inputs)]
         return 0.0
 
     trace_model(model, run, [1.0, *examples])

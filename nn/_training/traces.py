@@ -49,9 +49,8 @@ def _trace_case(job: Job, x: Any, y: Any, key: tuple[Any, ...]) -> TracedCase:
     weights, is_ours = job.optimizer.params, job.blueprint.is_ours
     if is_ours:
         job.outputs = None  # so that it is this case's number that is kept
-        drawn = (
-            outline(job.model, job.case_loss, [x, y])[0] if "Dropout" in job.blueprint.text else 0
-        )
+        drops = "Dropout" in job.blueprint.text
+        drawn = outline(job.model, job.case_loss, [x, y])[0] if drops else 0
     else:
         drawn = key[1]
 
