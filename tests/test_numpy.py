@@ -123,6 +123,7 @@ def test_idioms_mean_the_same_on_every_path(group):
 STIFF = "A = np.outer(x, x) + np.diag(T); "
 ADVICE = [
     ("float(a)", "Making a float|plain number.*micrograd.exp", "a"),
+    ("np.mean(x, dtype=int)", "Leave out the dtype", "np.mean(x.astype(int)).astype(int)"),
     ("np.asarray(x, float)", r"x\.astype\(float\)", "x.astype(float)"),
     ("np.array([a, 1.0], dtype=float)", r"np\.stack", "np.stack([a, 1.0])"),
     (
@@ -263,6 +264,8 @@ def test_the_advice_for_a_solver():
         ("np.where(x > 0)[0]", "length"),
         ("np.unique(x).sum()", "length"),
         ("np.unique(x * G)", "length"),
+        ("np.bincount((x > 0).astype(int))", "length"),
+        ("np.bincount((x > 0).astype(int), weights=x)", "length"),
         ("y = T.copy(); y[x > 0] = 0 => y", r"np\.where"),
         pytest.param(
             "S.softmax(x)",
@@ -354,6 +357,13 @@ def test_a_compiled_sort_is_stable_at_any_length(count):
     assert_allclose(items, np.sort(rows))
     assert_allclose(order, np.argsort(rows, kind="stable"))
     assert_allclose(places, [np.searchsorted(row, [1, nan]) for row in np.sort(rows)])
+
+
+def test_a_linspace_of_whole_numbers_rounds_down():
+    def f(start):
+        return np.linspace(start, 2.0, 3, dtype=int)
+
+    assert flat(m.plain(f(Value(-4.5)))) == flat(compile(f, 1.0)(-4.5)) == [-5, -2, 2]
 
 
 def test_a_long_sum_is_one_node_and_a_long_sort_is_none():

@@ -112,6 +112,13 @@ def test_a_compiled_series_skips_a_gap_that_the_example_lacked():
 FULL, HOLED = pd.Series([2.0, 3.0, 5.0]), pd.Series([2.0, np.nan, 5.0])
 
 
+@pytest.mark.parametrize("f", [lambda s: s.sum(min_count=3), lambda s: s.var(ddof=2)])
+def test_a_series_with_too_few_numbers_gives_nan(f):
+    program = compile(f, FULL)
+    assert program(FULL) == pytest.approx(f(FULL))
+    assert np.isnan([f(HOLED), value_and_grad(f)(HOLED)[0], program(HOLED)]).all()
+
+
 def simulated(a):
     return pd.Series([a * t for t in (1.0, 2.0, 3.0)])
 

@@ -44,8 +44,10 @@ class ValueSeries(Row):
         there = [scope.current().run(lambda x=x: x == x) if skipna else True for x in items]
         return [ops.where(c, x, 0.0) for c, x in zip(there, items, strict=True)], there
 
-    def sum(self, axis: Any = None, skipna: bool = True, **_: Any) -> Any:
-        return total(self._present(skipna)[0])
+    def sum(self, axis: Any = None, skipna: bool = True, min_count: int = 0, **_: Any) -> Any:
+        items, there = self._present(skipna)
+        whole = total(items)
+        return ops.where(total(there) < min_count, np.nan, whole) if min_count else whole
 
     def count(self) -> Any:
         return sum(self._present(skipna=True)[1])
@@ -63,7 +65,8 @@ class ValueSeries(Row):
     def var(self, axis: Any = None, skipna: bool = True, ddof: int = 1, **_: Any) -> Any:
         (items, there), mean = self._present(skipna), self.mean(skipna=skipna)
         squares = [ops.where(c, (x - mean) ** 2, 0.0) for c, x in zip(there, items, strict=True)]
-        return ops.divide(total(squares), ops.relu(total(there) - ddof))
+        freedom = total(there) - ddof
+        return ops.where(freedom > 0, ops.divide(total(squares), freedom), np.nan)
 
     def std(self, axis: Any = None, skipna: bool = True, ddof: int = 1, **_: Any) -> Any:
         return ops.sqrt(self.var(skipna=skipna, ddof=ddof))

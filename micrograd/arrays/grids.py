@@ -26,6 +26,8 @@ def _linspace(
     points = np.multiply.outer(shares, span) + start
     if endpoint and num > 1:
         points[-1:] = stop
+    if np.issubdtype(dtype or float, np.integer):
+        points = np.floor(points)
     points = np.moveaxis(points, 0, axis).astype(dtype or float)
     return (points, step * span) if retstep else points
 

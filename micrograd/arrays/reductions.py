@@ -11,7 +11,8 @@ import numpy as np
 
 from ..core import scope
 from ..core.lists import log_sum_exp, summation
-from .items import across, each, objects, pick, seen
+from .items import across, each, numbers, objects, pick, refuse_length, seen, traced_item
+from .refusals import unsupported
 
 _IN_ONE_NODE = {"add": summation, "logaddexp": log_sum_exp}
 _FINDERS: dict[str, Any] = {"maximum": np.argmax, "minimum": np.argmin}
@@ -57,6 +58,9 @@ def _count(a: Any, axis: Any, keepdims: bool, where: Any) -> Any:
 def _mean(
     a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False, where: Any = True
 ) -> Any:
+    if dtype is not None and np.dtype(dtype).kind in "biu":
+        fix = "Leave out the dtype, and round the items and the result with astype(int)."
+        raise unsupported(f"A mean in {np.dtype(dtype)}", otherwise=fix)
     total = (a := np.asanyarray(a)).sum(axis, dtype, keepdims=keepdims, where=where)
     return np.divide(total, _count(a, axis, keepdims, where))
 
@@ -141,7 +145,12 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
 
 
 def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
-    bins: list[list[Any]] = [[] for _ in np.bincount(x, minlength=minlength)]
+    if traced_item(x) is not None:
+        refuse_length(x)
+    counts = np.bincount(x := numbers(x), minlength=minlength)
+    if weights is None:
+        return counts
+    bins: list[list[Any]] = [[] for _ in counts]
     for i, weight in zip(x, weights, strict=True):
         bins[i].append(weight)
     return objects([summation(*items) for items in bins], (len(bins),))
