@@ -47,13 +47,12 @@ class Attempt:
         for i, form in enumerate(self.form[1]):
             if i in self.in_memory:
                 self.arguments.append(_stand_in(form[1], _Unread(plan, i)))
-                trace.calls.indexer.adopt(self.arguments[-1], start)
+                trace.calls.indexer.tables.adopt(self.arguments[-1], start)
             else:
                 self.arguments.append(trace.run(trees.as_arguments, form, inputs, trace))
                 trees.note_numpy_scalars(examples[i], self.arguments[-1], trace)
                 self.places += range(start, start + trees.size(form))
             start += trees.size(form)
-        trace.calls.indexer.on_write_to_an_argument = _read_in_full
         self.outer = trace.flow.heap.snapshot()  # of objects that are older than the run
 
     def run(self, f: Callable[..., Any]) -> Any:
@@ -142,11 +141,6 @@ class _Unread(Unknown):
         raise Restart
 
     __repr__ = use
-
-
-def _read_in_full(array: Any) -> None:
-    if is_a(array, "numpy", "ndarray") and isinstance(array.flat[0], _Unread):
-        array.flat[0].use()
 
 
 def _stand_in(shape: tuple[int, ...], item: _Unread) -> Any:

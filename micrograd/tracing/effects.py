@@ -81,7 +81,7 @@ class Effects:
         self.loops.updates.clear()
         self.numbers: set[float] = set()  # the nodes that stand for a `data`, and so are no leaves
         self.passes: list[tuple[list[Value], Value, bool]] = []  # of `backward`
-        self.updates = Updates(self, self.loops.indexer)
+        self.updates = Updates(self, self.loops.tables)
         self.flow.recorder.changed, self.loops.after_rolling = self.data, self.updates.finish
 
     def involved(self) -> list[Any]:

@@ -90,8 +90,9 @@ class Trace(Scope):
 
     def dissolve(self) -> None:
         """Let go of every node now, though these objects refer to each other in circles."""
-        parts = self.recorder, self.flow.heap, self.flow, self.calls.indexer, self.effects.updates
-        for part in (*parts, self.effects, self):
+        flow, loops, effects = self.flow, self.calls.loops, self.effects
+        parts = flow.recorder, flow.heap, flow, loops.tables, loops.indexer, loops.streams
+        for part in (*parts, effects.updates, effects, self):
             vars(part).clear()
 
     refuse = staticmethod(refuse)

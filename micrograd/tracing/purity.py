@@ -55,10 +55,10 @@ def run_twice(f: Run, args: Sequence[Any], source: Any, calls: Calls) -> Any:
         return result
     first, find_a_draw = fingerprint(result, since, steps), _watch_generators()
     unspoilt, held = trees.copied(args), leftovers.contents(outer)
-    advanced, calls.indexer.advanced = calls.indexer.advanced, {}
+    advanced, calls.streams.advanced = calls.streams.advanced, {}
     result, steps = f(*args)
     changes = list(leftovers.changed_numbers(outer, held, calls.flow.measured))
-    again = advanced.keys() & calls.indexer.advanced
+    again = advanced.keys() & calls.streams.advanced
     changes += [leftovers.Change(advanced[key][0], None, advanced[key][1]) for key in again]
     if library := find_a_draw():
         _refuse(

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from ..core import graph
 from ..engine import Value
 from .errors import refuse
-from .flow.indexing import Indexer, Retrace
+from .flow.tables import Retrace, Tables
 from .steps import Array, Step, each_step
 
 
@@ -25,8 +25,8 @@ class Column(NamedTuple):
 class Updates:
     """`effects` knows what each Value holds outside loops."""
 
-    def __init__(self, effects: Any, indexer: Indexer) -> None:
-        self.effects, self.indexer, self.recorder = effects, indexer, indexer.recorder
+    def __init__(self, effects: Any, tables: Tables) -> None:
+        self.effects, self.tables, self.recorder = effects, tables, tables.recorder
         self.columns: dict[tuple[str, tuple[float, ...]], Column] = {}
         self.members: set[tuple[str, float]] = set()  # of those columns
         self.written: set[Array] = set()
@@ -42,7 +42,7 @@ class Updates:
 
     def write(self, node: Value, name: str, number: Any) -> None:
         array, index = self._place(node, name, is_needed=True) or refuse_in_a_loop()
-        self.recorder.store(array, number, index, self.indexer.flow.mask)
+        self.recorder.store(array, number, index, self.tables.flow.mask)
         self.written.add(array)
 
     def _place(self, node: Value, name: str, is_needed: bool) -> tuple[Array, Any] | None:
@@ -64,7 +64,7 @@ class Updates:
         numbers = leaves if name == "data" else list(map(self.effects.leaf_grad, leaves))
         self.recorder.add(Step("fill", column.array, numbers), depth=0)
         if name == "data":  # which this turn may have read from the table
-            raise Retrace(self.indexer.loops[0])
+            raise Retrace(self.tables.loops[0])
 
     def finish(self, loop: Step) -> None:
         """Call it after each outermost loop."""

@@ -39,7 +39,7 @@ def is_generator(x: Any) -> bool:
 class Calls:
     def __init__(self, loops: Loops, hooks: Any) -> None:
         self.loops, self.flow, self.indexer, self.hooks = loops, loops.flow, loops.indexer, hooks
-        self.heap = self.flow.heap
+        self.heap, self.streams = self.flow.heap, loops.streams
         self.unseen: set[Any] = set()  # what has been called as it is, by its code or its name
         self._seeded: dict[int, Any] = {}
         self.stand_ins = StandIns(loops, hooks, self.callee, self._call_as_it_is)
@@ -122,10 +122,10 @@ class Calls:
                 refuse(f"a {type(owner).__name__} may change on some paths only", "Use a list.")
             self.heap.touch(owner)
         if f in (next,) or isinstance(owner, Iterator):
-            self.indexer.consume(owner if isinstance(owner, Iterator) else args[0])
+            self.streams.consume(owner if isinstance(owner, Iterator) else args[0])
         for thing in args:
             if isinstance(thing, Iterator):
-                self.indexer.advance(thing)
+                self.streams.advance(thing)
         only_reads = any(f is g for g in _READ_ONLY) or home.startswith("micrograd.")
         if self.flow.is_conditional and not only_reads:
             self._save_what_it_reaches(f, given)
@@ -142,7 +142,7 @@ class Calls:
         """A list that lives in memory, or a row that was not read yet, read now."""
         is_unread = id(x) in self.indexer.views and len(x) <= 1000 and not is_ndarray(x)
         is_unread = is_unread and any(isinstance(item, Unknown) for item in x)
-        return list(self.indexer.each(x)) if is_unread else x
+        return list(self.streams.each(x)) if is_unread else x
 
     def _note_fresh(self, x: Any, is_deep: bool) -> None:
         is_view = is_ndarray(x) and x.base is not None and sys.getrefcount(x.base) > 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from ...arrays.masks import Picked
 from ...arrays.protocols import wrapped
 from ...engine import Value
 from ..errors import refuse
+
+if TYPE_CHECKING:
+    from .indexing import Indexer
 
 
 def _keys(key: Any) -> tuple[Any, ...]:
@@ -43,28 +46,25 @@ def _places(shape: tuple[int, ...], keys: tuple[Any, ...]) -> tuple[list[Any], t
     return list(zip(*[column.tolist() for column in columns], strict=True)), picked[0].shape
 
 
-def get(indexer: Any, array: Any, key: Any) -> Any:
+def get(indexer: Indexer, array: Any, key: Any) -> Any:
     keys = _keys(key)
     if (mask := _mask(keys)) is not None:
-        is_whole = len(keys) == 1 and mask.shape == array.shape
-        return (
-            indexer.heap.fresh(Picked(array.copy(), mask.copy()))
-            if is_whole
-            else refuse_length(mask)
-        )
+        if len(keys) > 1 or mask.shape != array.shape:
+            refuse_length(mask)
+        return indexer.heap.fresh(Picked(array.copy(), mask.copy()))
     if not any(map(has_objects, keys)):
         return array[keys]
     places, shape = _places(array.shape, keys)
     result = wrapped(objects([indexer.get(array, place) for place in places], shape))
     if not any(np.ndim(k) for k in keys if not isinstance(k, slice)):
-        indexer.note_copy(array, indexer.heap.fresh(result))
+        indexer.tables.note_copy(array, indexer.heap.fresh(result))
     return result if shape else result[()]
 
 
-def put(indexer: Any, array: Any, key: Any, items: Any) -> None:
+def put(indexer: Indexer, array: Any, key: Any, items: Any) -> None:
     keys = _keys(key)
     if not any(map(has_objects, keys)) and id(array) not in indexer.views:
-        return indexer.set(array, keys, items)  # type: ignore[no-any-return]
+        return indexer.set(array, keys, items)
     if not has_objects(array):
         refuse(
             "an array of plain numbers is written where the inputs say",
@@ -72,9 +72,8 @@ def put(indexer: Any, array: Any, key: Any, items: Any) -> None:
         )
     if (mask := _mask(keys)) is None:
         places, shape = _places(array.shape, keys)
-        for place, item in zip(
-            places, np.broadcast_to(items, shape).flatten().tolist(), strict=True
-        ):
+        items = np.broadcast_to(items, shape).flatten().tolist()
+        for place, item in zip(places, items, strict=True):
             indexer.set(array, place, item)
     elif len(keys) == 1 and mask.shape == array.shape[: mask.ndim]:
         is_row = mask.ndim < array.ndim and not isinstance(items, Picked)

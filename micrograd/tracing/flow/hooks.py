@@ -23,6 +23,7 @@ from .indexing import Indexer
 from .loops import Loops
 from .paths import Flow, Frame, Signal, Target, nothing
 from .plan import Plan, Site
+from .tables import Tables
 from .unknowns import Maybe, Unknown, read
 
 SIGNALS = (Signal, TraceError)
@@ -33,8 +34,8 @@ Block = Callable[[], Any]
 
 def start(varies: Callable[[Value], bool], plan: Plan, began: float) -> Calls:
     """All that the hooks need for one trace."""
-    flow = Flow(varies)
-    return Calls(Loops(flow, Indexer(flow, began, plan.rolls), plan), sys.modules[__name__])
+    indexer = Indexer(Tables(Flow(varies), began), plan.rolls)
+    return Calls(Loops(indexer, plan), sys.modules[__name__])
 
 
 def _calls() -> Calls:
@@ -156,7 +157,7 @@ def _contains(x: Any, items: Any) -> Any:
     if not (is_searchable and (has_unknowns or flow.is_unknown(x))):
         return x in items
     found = False
-    for item in _calls().indexer.each(items):
+    for item in _calls().streams.each(items):
         found = _either(found, item is x or flow.truth(x == read(item)))
     return found
 
@@ -189,7 +190,7 @@ def touch_attribute(x: Any, name: str) -> Any:
     if not isinstance(x, Value):
         return touch(x)
     calls = _calls()
-    if name not in ("data", "grad") and x._born < calls.indexer.began:
+    if name not in ("data", "grad") and x._born < calls.indexer.tables.began:
         calls.heap.touch(vars(x))  # as in weight.momentum = ...
     return x
 
@@ -233,7 +234,7 @@ class at_in_place(at):
     def __getitem__(self, key: Any) -> Any:
         item = super().__getitem__(key)
         if is_real(item) and not is_transparent(self.container):  # as in series["count"] += 1
-            _calls().indexer.advance(self.container)
+            _calls().streams.advance(self.container)
         return touch(item)
 
 

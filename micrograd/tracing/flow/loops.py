@@ -16,17 +16,19 @@ from ...core.clock import now
 from ...engine import Value
 from ..errors import MOST_UNROLLED, check_size, refuse
 from ..steps import Step
-from .indexing import Indexer, Turns
-from .paths import Flow, Target, nothing
+from .indexing import Indexer
+from .paths import Target, nothing
 from .plan import Plan, Restart, Site
 from .rolling import Rolled
+from .streams import Streams, Turns
 
 MANY_TURNS = 128
 
 
 class Loops:
-    def __init__(self, flow: Flow, indexer: Indexer, plan: Plan) -> None:
-        self.flow, self.indexer, self.plan = flow, indexer, plan
+    def __init__(self, indexer: Indexer, plan: Plan) -> None:
+        self.flow, self.indexer, self.plan = indexer.flow, indexer, plan
+        self.tables, self.streams = indexer.tables, Streams(indexer)
         self.wide_sums = 0  # made so far: they are the sign of a network
         self.wants_sums = bool(plan.most_unrolled) or not plan.can_roll  # the same for both runs
         self.has_hurried = False
@@ -36,7 +38,7 @@ class Loops:
 
     def try_to_hurry(self) -> bool:
         """Whether Python may run a generator expression itself. If that fails, the plan changes."""
-        may_hurry = self.wants_sums and self.plan.hurries and not self.indexer.loops
+        may_hurry = self.wants_sums and self.plan.hurries and not self.tables.loops
         self.has_hurried |= may_hurry
         return may_hurry
 
@@ -50,7 +52,7 @@ class Loops:
     ) -> None:
         """A `for` over `items`, or a `while` with a `test`."""
         flow, plan = self.flow, self.plan
-        turns = Turns(math.inf, lambda _: None) if test else self.indexer.turns(items)
+        turns = Turns(math.inf, lambda _: None) if test else self.streams.turns(items)
         count = turns.count if turns else None
         is_needed = isinstance(count, Value) or site in plan.needed
         is_long = not is_needed and site not in plan.unrolled and site in plan.long
@@ -61,9 +63,9 @@ class Loops:
             if turns and (is_needed or is_long):
                 if not plan.can_roll:
                     _refuse_to_roll(site)
-                Rolled(self.indexer, plan, site, is_long, self.after_rolling).run(turns, test, body)
+                Rolled(self.tables, plan, site, is_long, self.after_rolling).run(turns, test, body)
             else:
-                stream = itertools.repeat(None) if test else self.indexer.each(items)
+                stream = itertools.repeat(None) if test else self.streams.each(items)
                 flow.until(Target("done"), lambda: self._unroll(site, turns, stream, test, body))
             whole.kind = "else"  # a break in there belongs to the loop around this one
             if otherwise:
@@ -103,7 +105,7 @@ class Loops:
             return False
         self.updates.add(site)
         rest = Turns(turns.count - done, lambda turn: turns.item(turn + done))
-        Rolled(self.indexer, self.plan, site, True, self.after_rolling).run(rest, None, body)
+        Rolled(self.tables, self.plan, site, True, self.after_rolling).run(rest, None, body)
         return True
 
     def _reconsider(

@@ -15,9 +15,10 @@ from ..errors import MOST_UNROLLED, refuse
 from ..steps import Array, Step, nodes_of
 from .carrying import Carried
 from .heap import Snapshot, can_change, is_same
-from .indexing import Indexer, Retrace, Turns
 from .paths import GROWING, PathEnded, Target, nothing
 from .plan import Plan, Restart, Site
+from .streams import Turns
+from .tables import Retrace, Tables
 from .unknowns import Maybe
 
 MOST_PASSES = 30
@@ -28,14 +29,14 @@ class Rolled:
 
     def __init__(
         self,
-        indexer: Indexer,
+        tables: Tables,
         plan: Plan,
         site: Site,
         is_optional: bool,
         then: Callable[[Step], None],
     ) -> None:
         self.then = then  # is told of an outermost loop, when that is whole
-        self.indexer, self.flow, self.plan = indexer, indexer.flow, plan
+        self.tables, self.flow, self.plan = tables, tables.flow, plan
         self.site, self.is_optional = site, is_optional
         self.carried = Carried(self.flow)
         self.in_memory: list[Any] = []  # lists that it writes to by a computed index
@@ -45,7 +46,7 @@ class Rolled:
         self.start: Snapshot
 
     def run(self, turns: Turns, test: Callable[[], Any] | None, body: Callable[[Any], Any]) -> None:
-        flow, recorder, indexer = self.flow, self.flow.recorder, self.indexer
+        flow, recorder, tables = self.flow, self.flow.recorder, self.tables
         flow.has_split = True
         first_test = flow.truth(test()) if test else True
         if first_test is False:
@@ -57,7 +58,7 @@ class Rolled:
         self.start = flow.heap.snapshot(self.cells)
         flow.heap.fresh(self.goes_on)  # it is set anew in each turn, so it is not carried
         self.plan.open_sites += [self.site] * self.is_optional
-        indexer.loops.append(self)
+        tables.loops.append(self)
         flow.frames.append(flow.frames[-1]._replace(cells=[*self.cells, self.goes_on]))
         try:
             for _ in range(MOST_PASSES):
@@ -68,12 +69,12 @@ class Rolled:
                     if again.args[0] is not self:
                         raise
                 flow.mask, flow.heap.snapshots[depth + 1 :] = mask, []
-                indexer.release(self)
+                tables.release(self)
                 flow.heap.restore(self.start)
             else:
                 refuse("each turn of this loop changes a new object", "Reuse one.", self.site.place)
         finally:
-            del indexer.loops[-1], flow.frames[-1]
+            del tables.loops[-1], flow.frames[-1]
             flow.heap.forget(self.start)
         flow.mask = mask
         if loop.array:
@@ -81,7 +82,7 @@ class Rolled:
         loop.operands = [turns.count if loop.array else select(mask, turns.count, 0)]
         recorder.add(loop)
         self._finish(loop, turns.count)
-        if not indexer.loops:
+        if not tables.loops:
             self.then(loop)
         del self.plan.open_sites[len(self.plan.open_sites) - self.is_optional :]
         self._take_the_exits(is_endless=bool(test) and first_test is True and not self.can_finish)
@@ -90,7 +91,7 @@ class Rolled:
         """One pass over the body. Gives the loop, unless the pass found more that changes."""
         flow, recorder, heap = self.flow, self.flow.recorder, self.flow.heap
         self.carried.prepare()
-        self.indexer.hold(self)
+        self.tables.hold(self)
         loop, most, began = Step("loop"), (recorder.bounds(turns.count) or (0, math.inf))[1], now()
         writes, texts, self.can_finish = heap.writes_to_aliases, len(flow.shown), False
         with recorder.inside(loop.body):
@@ -119,7 +120,7 @@ class Rolled:
                 loop.array = Array(1)
                 recorder.store(loop.array, self.goes_on.cell_contents)
             is_whole = self._collect(loop, turns.count, heap.writes_to_aliases > writes)
-            held = self.indexer.held_by(self) | self.growing.keys()
+            held = self.tables.held_by(self) | self.growing.keys()
             changed = {
                 key: (holder, first)
                 for key, (holder, first) in self.start.saved.items()
@@ -174,9 +175,9 @@ class Rolled:
 
     def _unroll_a_network(self, loop: Step, began: float) -> None:
         """Only unrolled does a layer become a matrix product."""
-        plan, start = self.plan, self.indexer.began
+        plan, start = self.plan, self.tables.began
         nodes, older = graph.made_since(began, nodes_of(loop.body))
-        weights = len({id(v) for v in older if graph.birth(v) < start}) + self.indexer.weights
+        weights = len({id(v) for v in older if graph.birth(v) < start}) + self.tables.weights
         has_sums = any(graph.operation(v) is lists.weighted_sum for v in nodes)
         is_large = len(nodes) > 3000 and not any(step.body for step in loop.body)
         is_layer = weights > 16 or is_large or (has_sums and len(nodes) > 1000)
@@ -187,7 +188,7 @@ class Rolled:
     def _finish(self, loop: Step, count: Any) -> None:
         heap, recorder = self.flow.heap, self.flow.recorder
         self.carried.open()
-        self.indexer.release(self, with_their_numbers=True)
+        self.tables.release(self, with_their_numbers=True)
         for holder, form, columns in self.columns:
             rows = zip(*[recorder.read(array, like) for array, like in columns], strict=True)
             new = [heap.fresh(x) for row in rows for x in trees.unflatten(form, row)]

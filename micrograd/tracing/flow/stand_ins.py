@@ -20,9 +20,9 @@ from ...engine import Value
 from ..conditions import either, negated, select
 from ..errors import TraceError, check_size, refuse
 from .heap import is_number
-from .indexing import Stream, Turns, stepped
 from .loops import Loops
 from .plan import Site
+from .streams import Stream, Turns, stepped
 from .unknowns import Unknown, read
 
 Each = Callable[[Callable[[Any], Any]], Any]
@@ -105,7 +105,7 @@ class StandIns:
 
     def _sorted(self, items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
         """Each item is compared with all before it, so the order of the work is always the same."""
-        flow, items = self.flow, list(map(read, self.indexer.each(items)))
+        flow, items = self.flow, list(map(read, self.loops.streams.each(items)))
         pairs = [(read(self.callee(key)(x)) if key else x, x) for x in items]
         if not any(flow.is_unknown(measure) for measure, _ in pairs):
             pairs.sort(key=lambda pair: pair[0], reverse=reverse)
@@ -166,10 +166,10 @@ class StandIns:
         if not any(f is g for g in (zip, enumerate, reversed)):
             return self.callee(f)(*args, **options)
         lists_, rest = (args, ()) if f is zip else (args[:1], args[1:])
-        parts = [turns for items in lists_ if (turns := self.indexer.turns(items))]
+        parts = [turns for items in lists_ if (turns := self.loops.streams.turns(items))]
 
         def unrolled() -> Any:
-            streams = map(self.indexer.each, lists_)
+            streams = map(self.loops.streams.each, lists_)
             if f is reversed:
                 return reversed(list(next(streams)) if parts else args[0])
             return f(*streams, *rest, **options)
