@@ -135,10 +135,10 @@ class _Copier:
         flat, make, steps = self.graph, self.graph.node, state.recorder.blocks[0]
         effects = state.effects
         self.writes, written = effects.stores_to_write()
-        roots = [*results, *written, *[write.number for write in effects.writes], *nodes_of(steps)]
+        writes = effects.writes.in_order
+        roots = [*results, *written, *[write.number for write in writes], *nodes_of(steps)]
         nodes, older = values.made_since(state.ready, [v for v in roots if isinstance(v, Value)])
-        if effects.writes:
-            effects.refuse_what_a_write_outdates(nodes, results)
+        effects.writes.refuse_stale_picks(nodes, results, effects.updates.outdated)
         leaves = [v for v in nodes if v._operation is None]
         given = values.distinct(
             [*state.inputs, *weights, *sorted(older, key=values.birth), *leaves]
@@ -154,7 +154,7 @@ class _Copier:
         def at_any(x: Any) -> int:
             return at(x) if isinstance(x, Value) else flat.number(x)
 
-        waiting, at_first = effects.writes[::-1], dict[float, int]()
+        waiting, at_first = writes[::-1], dict[float, int]()
 
         def catch_up(time: float) -> float:
             """From its write on, a Value stands for the new number. Says when the next one is."""

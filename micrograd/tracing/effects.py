@@ -1,4 +1,4 @@
-"""`backward()`, and setting `.data` and `.grad`, as things that a program does at each call.
+"""Reading and setting `.data` and `.grad`, as things that a program does at each call.
 
 A trace changes no Value. It notes what each would hold, as a node. The program reads the old
 numbers before it runs, and writes the new ones only when it has succeeded.
@@ -6,44 +6,33 @@ numbers before it runs, and writes the new ones only when it has succeeded.
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Callable, Sequence
 from operator import is_not
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
-from .. import ops
 from ..core import graph, lists, switches
 from ..core.clock import now
 from ..core.node import apply, apply_to_one
 from ..core.op import Op
 from ..core.reals import real
-from ..derivatives import sweeps
 from ..engine import Value
+from . import backward
 from .conditions import both, select
-from .errors import refuse
 from .flow.loops import Loops
-from .flow.plan import Restart, Site
+from .flow.plan import Site
 from .flow.unknowns import read
-from .slopes import Region
-from .steps import SOURCE, Array, Step, has_memory, nodes_of
+from .steps import Array, Step
 from .updates import Updates, refuse_in_a_loop
+from .writes import Writes
 
 HELD = Op("held", lambda: 0.0, lambda out: (), arity=0)
 """The op of a number that a program finds when it is called, such as the `grad` of a weight."""
 
-_CHOICES = (ops.select, lists.lookup)
 _EACH = Site("", 0, 0, has_jumps=False)  # stands for the loops of `Effects.each`
 
 
 class Nothing(NamedTuple):
     """The result of a step that returns None."""
-
-
-class Write(NamedTuple):
-    time: float
-    target: Value
-    number: Any
 
 
 class Store(NamedTuple):
@@ -68,25 +57,25 @@ class Effects:
     def __init__(self, loops: Loops, arguments: Sequence[Value], ready: float) -> None:
         self.loops, self.flow, self.ready = loops, loops.flow, ready
         self.arguments = set(map(graph.birth, arguments))
-        self.data: dict[float, list[Write]] = {}  # the writes, for each Value
+        self.writes = Writes()
+        self.flow.recorder.changed = self.writes.by_birth
         self.start_again()
 
     def start_again(self) -> None:
         self.began = now()  # a Value that is older outlives the call
-        self.writes: list[Write] = []
-        self.data.clear()
+        self.writes.clear()
         self.first_grads: dict[float, tuple[Value, Value]] = {}
         self.grads: dict[float, tuple[Value, Any]] = {}
         self.states: dict[int, State] = {}
         self.loops.updates.clear()
         self.numbers: set[float] = set()  # the nodes that stand for a `data`, and so are no leaves
-        self.passes: list[tuple[list[Value], Value, bool]] = []  # of `backward`
+        self.passes: list[backward.Pass] = []
         self.updates = Updates(self, self.loops.tables)
-        self.flow.recorder.changed, self.loops.after_rolling = self.data, self.updates.finish
+        self.loops.after_rolling = self.updates.finish
 
     def involved(self) -> list[Any]:
         """Each Value that is set, and each number that anything is set to."""
-        pairs = [*[write[1:] for write in self.writes], *self.grads.values()]
+        pairs = [*[write[1:] for write in self.writes.in_order], *self.grads.values()]
         return [x for part in (*pairs, *[s.present for s in self.states.values()]) for x in part]
 
     def stores_to_read(self, nodes: Sequence[Value]) -> tuple[list[Store], list[Value]]:
@@ -97,7 +86,7 @@ class Effects:
 
     def stores_to_write(self) -> tuple[list[Store], list[Any]]:
         fields: dict[str, list[Any]] = {
-            "data": [ws[-1][1:] for ws in self.data.values()],
+            "data": [ws[-1][1:] for ws in self.writes.by_birth.values()],
             "grad": list(self.grads.values()),
         }
         lasting = {k: [p for p in pairs if p[0]._born < self.began] for k, pairs in fields.items()}
@@ -106,10 +95,10 @@ class Effects:
 
     def made_and_set(self) -> list[Value]:
         """These must not outlive the trace, as each call would have made new ones."""
-        targets = [*[w.target for w in self.writes], *[v for v, _ in self.grads.values()]]
+        targets = [*[w.target for w in self.writes.in_order], *[v for v, _ in self.grads.values()]]
         return [v for v in targets if v._born > self.began]
 
-    def _is_leaf(self, v: Value) -> bool:
+    def is_leaf(self, v: Value) -> bool:
         if v._operation is switches.detached:
             return v._born not in self.numbers
         return (v._operation is None or v._born < self.ready) and v._born not in self.arguments
@@ -117,19 +106,18 @@ class Effects:
     def is_weight(self, v: Value) -> bool:
         return graph.is_variable(v) and v._born < self.began and v._born not in self.arguments
 
-    def _is_in_a_loop(self) -> bool:
+    def is_in_a_loop(self) -> bool:
         return len(self.flow.recorder.blocks) > 1
 
     def get(self, node: Value, name: str) -> Any:
         """`node.data` or `node.grad`, which has no gradient behind it."""
-        number = self.updates.read(node, name) if self._is_in_a_loop() else None
+        number = self.updates.read(node, name) if self.is_in_a_loop() else None
         if number is None and (picked := self._picked(node)):  # as they are now, after any write
             index, *weights = picked
-            number = lists.lookup(
-                index, *(weights if name == "data" else map(self.leaf_grad, weights))
-            )
+            numbers = weights if name == "data" else map(self.leaf_grad, weights)
+            number = lists.lookup(index, *numbers)
         elif number is None and name == "grad":
-            number = self.leaf_grad(node) if self._is_leaf(node) else self._inner_grad(node)
+            number = self.leaf_grad(node) if self.is_leaf(node) else backward.inner_grad(self, node)
         return self._as_number(node if number is None else number)
 
     def _as_number(self, x: Any) -> Any:
@@ -144,23 +132,23 @@ class Effects:
         elif number._operation is None:
             number = self._as_number(number)
         self.loops.writes += 1
-        if self._is_in_a_loop():
+        if self.is_in_a_loop():
             self.updates.write(target, name, number)
-        elif self._is_leaf(target):
-            self._put_if(self.flow.mask, target, name, number)
+        elif self.is_leaf(target):
+            self.put_if(self.flow.mask, target, name, number)
         elif picked := self._picked(target):
             for i, weight in enumerate(picked[1:]):
-                self._put_if(both(self.flow.mask, picked[0] == i), weight, name, number)
+                self.put_if(both(self.flow.mask, picked[0] == i), weight, name, number)
         else:
-            _refuse_inner(f"sets the .{name}")
+            backward.refuse_inner(f"sets the .{name}")
 
     def _picked(self, node: Value) -> Sequence[Value]:
         """The index and the weights, if the node is `weights[index]`. Eagerly it is one of them."""
         is_item = node._operation is lists.lookup and node._born not in self.numbers
-        is_picked = is_item and not self._is_in_a_loop()
+        is_picked = is_item and not self.is_in_a_loop()
         return node._inputs if is_picked and all(map(self.is_weight, node._inputs[1:])) else ()
 
-    def _put_if(self, truth: Any, target: Value, name: str, number: Any) -> None:
+    def put_if(self, truth: Any, target: Value, name: str, number: Any) -> None:
         if truth is not True:
             number = select(truth, number, self.get(target, name))
         self.put(target, name, number)
@@ -168,10 +156,9 @@ class Effects:
     def put(self, target: Value, name: str, number: Any) -> None:
         if name == "grad":
             self.grads[target._born] = target, number
-            return
-        self.writes.append(write := Write(now(), target, number))
-        self.data.setdefault(target._born, []).append(write)
-        self.loops.indexer.start_again()  # its copies of lists may hold the old number
+        else:
+            self.writes.add(target, number)
+            self.loops.indexer.start_again()  # its copies of lists may hold the old number
 
     def leaf_grad(self, leaf: Value) -> Any:
         if found := self.grads.get(leaf._born) or self.first_grads.get(leaf._born):
@@ -179,86 +166,6 @@ class Effects:
         if leaf._born > self.began:
             return leaf._gradient
         return self.first_grads.setdefault(leaf._born, (leaf, apply(HELD, ())))[1]
-
-    def _inner_grad(self, node: Value) -> Any:
-        """It is that of the latest `backward` to come by, and is worked out only if it is read."""
-        if node._operation in (*_CHOICES, SOURCE) or node._born in self.arguments:
-            _refuse_inner("reads the .grad")
-        for nodes, root, is_plain in reversed(self.passes):
-            curved = (v for v in nodes if self.writes and v._operation is not ops.add)
-            if not is_plain or any(self._is_stale(v, math.inf) for v in curved):
-                _refuse_inner("reads, after an update, a branch or a loop, the .grad")
-            if any(v is node for v in nodes):
-                return _gradients(root, nodes, [node])[0]
-        return 0.0
-
-    def backward(self, root: Value) -> None:
-        recorder, plan = self.flow.recorder, self.loops.plan
-        if self._is_in_a_loop():
-            refuse_in_a_loop()
-        if self.loops.updates:  # rolled up, they would hide the weights of this pass in memory
-            plan.unrolled |= self.loops.updates
-            raise Restart
-        self.loops.passes += 1
-        has_loops = has_memory(recorder.blocks[0])
-        roots = [root, *(nodes_of(recorder.blocks[0]) if has_loops else ())]
-        nodes, older = graph.made_since(self.ready, roots)
-        leaves = [v for v in graph.distinct([*older, *nodes]) if self._is_leaf(v)]
-        self._refuse_stale(nodes)
-        if has_loops:
-            if any(v._born > self.ready for v in leaves):
-                leaves = self._only_the_older(leaves)
-            found = Region(recorder, 0, self.ready).jacobian(leaves, [root])[0] if leaves else []
-        else:
-            found = _gradients(root, nodes, leaves)
-        self.passes.append((nodes, root, self.flow.mask is True and not has_loops))
-        for leaf, slope in zip(leaves, found, strict=True):
-            if isinstance(slope, Value) or slope:
-                if leaf._operation and leaf._born < self.ready:
-                    refuse(
-                        "backward() goes on into a graph that was built outside the function",
-                        "Build it inside. A weight is a leaf: Value(x * 0.1), not Value(x) * 0.1.",
-                    )
-                before = self.leaf_grad(leaf)
-                is_zero = type(before) is float and not before
-                self._put_if(self.flow.mask, leaf, "grad", slope if is_zero else before + slope)
-
-    def _only_the_older(self, leaves: list[Value]) -> list[Value]:
-        """No gradient is taken through a loop to a leaf that the function makes."""
-        self.arguments.update(v._born for v in leaves if v._born > self.ready)
-        self.numbers.update(self.arguments)
-        return [v for v in leaves if v._born < self.ready]
-
-    def _refuse_stale(self, nodes: list[Value]) -> None:
-        for node in nodes if self.data else ():
-            if node._operation and not node._operation.is_flat and self._is_stale(node, now()):
-                refuse(
-                    "backward() passes through a Value whose .data was set after it was used",
-                    "Call backward() first, or work the loss out again.",
-                )
-
-    def _is_stale(self, node: Value, time: float) -> bool:
-        """Whether an input of the node has been set since the node was made, and before `time`."""
-        writes = [write for v in graph.inputs(node) for write in self.data.get(v._born, ())]
-        return any(node._born < write.time < time for write in writes)
-
-    def refuse_what_a_write_outdates(self, nodes: Sequence[Value], results: Sequence[Any]) -> None:
-        """Eagerly, `table[i]` is the very Value that it picks. Here it is a copy."""
-        uses = [(v, math.inf) for v in results if isinstance(v, Value)]
-        later = itertools.takewhile(lambda u: u._born > self.writes[0].time, reversed(nodes))
-        uses += [(v, u._born) for u in later for v in graph.inputs(u)]
-        for v, time in uses:
-            if v._born in self.updates.outdated or (
-                v._operation in _CHOICES and self._picks_stale(v, time)
-            ):
-                refuse(
-                    "a Value that an index, branch or loop picked is used after its .data is set",
-                    "Pick it again after the update, or take its .data before.",
-                )
-
-    def _picks_stale(self, choice: Value, time: float) -> bool:
-        behind = graph.walk([choice], stop=lambda u: u._operation not in _CHOICES)
-        return any(u._operation in _CHOICES and self._is_stale(u, time) for u in behind)
 
     def state(self, owner: Any) -> list[Any]:
         """`owner._state()` as it stands. The program hands the last of it to `owner._set_state`."""
@@ -268,7 +175,7 @@ class Effects:
         return self.states[id(owner)].present
 
     def set_state(self, owner: Any, start: int, numbers: Sequence[Any]) -> None:
-        if self._is_in_a_loop():
+        if self.is_in_a_loop():
             refuse_in_a_loop()
         present, mask = self.state(owner), self.flow.mask
         for i, number in enumerate(numbers, start):
@@ -277,7 +184,7 @@ class Effects:
     def each(self, rule: Callable[..., Sequence[Any]], *columns: Sequence[Any]) -> list[Any]:
         """`zip(*map(rule, *columns))`, with the rule traced only once if the columns are long."""
         recorder, plan, count = self.flow.recorder, self.loops.plan, len(columns[0])
-        if count < 400 or not plan.can_roll or _EACH in plan.unrolled or self._is_in_a_loop():
+        if count < 400 or not plan.can_roll or _EACH in plan.unrolled or self.is_in_a_loop():
             return list(zip(*map(rule, *columns), strict=True))
         self.loops.updates.add(_EACH)
         given = [recorder.fixed(column) for column in columns]
@@ -296,18 +203,3 @@ def _stores(fields: dict[str, list[Any]], states: list[Any]) -> tuple[list[Store
     stores += [Store("state", owner, len(numbers)) for owner, numbers in states]
     numbers = [x for pairs in fields.values() for _, x in pairs]
     return stores, numbers + [x for _, own in states for x in own]
-
-
-def _gradients(root: Value, nodes: list[Value], variables: list[Value]) -> list[Any]:
-    live = graph.moved_by(
-        variables, [v for v in nodes if v._operation and not v._operation.is_flat]
-    )
-    return sweeps.pull_values(live, [(root, 1.0)], variables)
-
-
-def _refuse_inner(what: str) -> NoReturn:
-    refuse(
-        f"this {what} of a Value that is an argument, or was computed or picked from others",
-        "Do that to the weights themselves, as in: for p in parameters. For the slope at an "
-        "argument, use micrograd.grad.",
-    )

@@ -20,7 +20,7 @@ from ..core.reals import KEEP_VALUES
 from ..core.scope import Scope, active, traces
 from ..derivatives.recording import order_wanted
 from ..engine import Value
-from . import leftovers, purity
+from . import backward, leftovers, purity
 from .conditions import Condition, negated
 from .effects import HELD, Effects, Nothing
 from .errors import MOST_UNROLLED, check_size, refuse
@@ -79,7 +79,7 @@ class Trace(Scope):
         self.calls = hooks.start(self._changing.__contains__, plan, began)
         self.flow, self.recorder = self.calls.flow, self.calls.flow.recorder
         self.plan, self.effects = plan, Effects(self.calls.loops, self.inputs, ready)
-        changed = self.effects.data
+        changed = self.effects.writes.by_birth
 
     def run(self, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -193,7 +193,7 @@ class Trace(Scope):
         effects.set(node, what, number)
 
     def backward(self, root: Value) -> None:
-        self.acting("calls backward()").backward(root)
+        backward.run(self.acting("calls backward()"), root)
 
     def acting(self, what: str) -> Effects:
         if not self.plan.is_program or active.get() is not self:

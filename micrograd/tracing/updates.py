@@ -7,13 +7,16 @@ before the loop, and back after it. What cannot be done that way is refused, and
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from ..core import graph
 from ..engine import Value
 from .errors import refuse
 from .flow.tables import Retrace, Tables
 from .steps import Array, Step, each_step
+
+if TYPE_CHECKING:
+    from .effects import Effects
 
 
 class Column(NamedTuple):
@@ -25,7 +28,7 @@ class Column(NamedTuple):
 class Updates:
     """`effects` knows what each Value holds outside loops."""
 
-    def __init__(self, effects: Any, tables: Tables) -> None:
+    def __init__(self, effects: Effects, tables: Tables) -> None:
         self.effects, self.tables, self.recorder = effects, tables, tables.recorder
         self.columns: dict[tuple[str, tuple[float, ...]], Column] = {}
         self.members: set[tuple[str, float]] = set()  # of those columns
