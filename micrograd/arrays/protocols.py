@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from ..core.lists import weighted_sum
 from ..core.operators import NumberLike, mark_as_numpys
 from ..core.reals import NUMPY_SCALARS, Node, bridge, for_the_class_only, is_a
 from ..core.scope import active, traces
@@ -51,11 +52,8 @@ def ufunc_on_values(_: Any, ufunc: Any, method: str, *inputs: Any, **options: An
                 return _with_options(ufunc, method, inputs)
             if has_axes:
                 result = loop(*[np.asarray(x) if type(x) is Value else x for x in bare])
-                return (
-                    result.view(ValueArray)
-                    if is_noted and type(result) is np.ndarray
-                    else wrapped(result)
-                )
+                is_noted = is_noted and type(result) is np.ndarray
+                return result.view(ValueArray) if is_noted else wrapped(result)
             if type(result := formula(*bare)) is not Value:
                 return wrapped(result)
             if inside := active.get():
@@ -65,6 +63,10 @@ def ufunc_on_values(_: Any, ufunc: Any, method: str, *inputs: Any, **options: An
         a, b = inputs  # np.float64(2) < v comes with an array of no axes
         if type(b) is Value and type(a) is np.ndarray and not a.ndim and a.dtype.kind == "f":
             return np.bool_(COMPARISONS[ufunc.__name__](float(a), b))
+    if ufunc is np.matmul and method == "__call__" and not (options or traces):
+        a, b = inputs
+        if type(a) in _ARRAYS and type(b) in _ARRAYS and a.shape == b.shape == (a.size,):
+            return wrapped(weighted_sum(0.0, *a.tolist(), *b.tolist()))
     kinds = set(map(type, inputs))
     if not kinds <= _USUAL:
         if Picked in kinds:
@@ -146,10 +148,8 @@ def _written(target: Any, result: Any, where: Any = True) -> Any:
             f"An array of {target.dtype} cannot hold Values",
             "Write a = a + x instead of a += x, or make it with np.zeros_like(x, shape=n).",
         )
-    np.copyto(
-        np.asarray(target),
-        np.asarray(result) if has_objects(target) else numbers(np.asarray(result)),
-    )
+    result = np.asarray(result)
+    np.copyto(np.asarray(target), result if has_objects(target) else numbers(result))
     return target
 
 
@@ -255,7 +255,8 @@ class MaskedValues(NDArrayOperatorsMixin, np.ma.MaskedArray[Any, Any]):  # type:
     __array_priority__ = 3000  # type: ignore[misc,assignment]
 
 
-_USUAL = {ValueArray, np.ndarray, Value, float, int, np.float64}
+_ARRAYS = {ValueArray, np.ndarray}
+_USUAL = {*_ARRAYS, Value, float, int, np.float64}
 NUMPY_SCALARS.update((np.float64, np.float32, np.int64))
 # From now on a Value comes straight here, without the method that loaded this file.
 NumberLike.__array_ufunc__ = for_the_class_only(ufunc_on_values)  # type: ignore[method-assign]

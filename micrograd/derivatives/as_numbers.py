@@ -42,13 +42,6 @@ class Differentiating(Scope):
     def note_variables(self, variables: Sequence[Value]) -> None:
         self._variables.update(map(graph.birth, variables))
 
-    def is_numpys(self, *nodes: Any) -> bool:
-        if self._from_numpy is not None:  # the same, with no search behind a leaf or a source
-            for v in nodes:
-                if v._is_numpys or (v._operation is not None and v in self._from_numpy):
-                    return True
-        return False
-
     def note_gaps(self) -> None:
         self.gaps_at = self.gaps_at or user_line()
 
@@ -63,12 +56,24 @@ class Differentiating(Scope):
         return hash(node._number)
 
     def compare(self, test: Op, a: Value, b: Value) -> Any:
-        outcome = super().compare(test, a, b)
-        if a._number != a._number or b._number != b._number:
+        """`Scope.compare` is spelled out in here, as comparisons are common."""
+        x, y = a._number, b._number
+        outcome = test.forward(x, y) == 1
+        if x != x or y != y:
             self.note_gaps()
-        elif test is switches.equal and outcome and self._hashed and a is not b:
-            return self._found_as_a_key(a, b) if {a._born, b._born} & self._hashed else outcome
+        elif self._hashed and outcome and test is switches.equal and self._is_a_look_up(a, b):
+            return self._found_as_a_key(a, b)
+        if (behind := self._from_numpy) is not None and (
+            a._is_numpys
+            or b._is_numpys
+            or (a._operation is not None and a in behind)
+            or (b._operation is not None and b in behind)
+        ):
+            return sys.modules["numpy"].True_ if outcome else sys.modules["numpy"].False_
         return outcome
+
+    def _is_a_look_up(self, a: Value, b: Value) -> bool:
+        return a is not b and (a._born in self._hashed or b._born in self._hashed)
 
     def _found_as_a_key(self, a: Value, b: Value) -> bool:
         """A table's entry has slope 0, and a cache's has not. Nothing tells the two apart."""
@@ -100,9 +105,8 @@ def difference_on_numbers(
     """
 
     def on_numbers() -> list[float]:
-        with (
-            sys.modules["numpy"].errstate(all="ignore") if "numpy" in sys.modules else nullcontext()
-        ):
+        numpy = sys.modules.get("numpy")
+        with numpy.errstate(all="ignore") if numpy else nullcontext():
             result = f(*trees.copied(args, graph.number), **kwargs)
         return _numbers(trees.flatten(result, "")[0])
 
