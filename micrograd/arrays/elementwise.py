@@ -121,9 +121,8 @@ def _nan_to_num(
         return pick(is_nan(x), gap, pick(seen(x) == inf, high, pick(seen(x) == -inf, low, x)))
 
     most = sys.float_info.max
-    result = each(
-        finite, x, nan, *[b if a is None else a for a, b in ((posinf, most), (neginf, -most))]
-    )
+    high, low = most if posinf is None else posinf, -most if neginf is None else neginf
+    result = each(finite, x, nan, high, low)
     if copy or not np.ndim(x):
         return result
     np.copyto(x, result)
@@ -140,14 +139,16 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
     return is_near | np.equal(a, b) | (np.isnan(a) & np.isnan(b) & equal_nan)
 
 
+def _isin(element: Any, test_elements: Any) -> Any:
+    return np.equal.outer(element, np.ravel(test_elements)).any(-1)
+
+
 FUNCTIONS = {np.nan_to_num: _nan_to_num, np.sinc: lambda x: each(special.sinc, x)}
 FLAT_FUNCTIONS = {
     **{np.round: _round, np.around: _round, np.fix: np.trunc, np.isclose: _isclose},
     np.allclose: lambda *args, **options: np.all(_isclose(*args, **options)),
     np.array_equal: lambda a1, a2: np.shape(a1) == np.shape(a2) and np.all(np.equal(a1, a2)),
-    np.isin: lambda element, test_elements: np.equal.outer(element, np.ravel(test_elements)).any(
-        -1
-    ),
+    np.isin: _isin,
     np.isneginf: lambda x: x == -inf,
     np.isposinf: lambda x: x == inf,
 }

@@ -22,6 +22,7 @@ from ..core.source import user_line
 from . import factors
 from .factors import LARGE
 from .items import holds_values
+from .refusals import Unsupported
 
 _SINGULAR, _NOT_POSITIVE = "Singular matrix", "Matrix is not positive definite"
 
@@ -288,7 +289,7 @@ def _length(x: Any) -> Any:
 
 
 def _refuse(what: str, fix: str) -> NoReturn:
-    raise TypeError(f"Values do not support {what}.\n  {user_line()}\n{fix}")
+    raise Unsupported.at(user_line(), f"Values do not support {what}", fix)
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {np.matmul: matmul, np.dot: dot}

@@ -219,7 +219,8 @@ def _as_flag(gate: Any) -> Any:
 
 
 def both(a: Any, b: Any) -> Any:
-    return b if a is True else a if b is True else a & b
+    """`and`, where each side is True, False or a condition node."""
+    return b if a is True or b is False else a if b is True or a is False else a & b
 
 
 def is_one(slope: Any) -> bool:

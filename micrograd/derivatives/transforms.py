@@ -39,10 +39,10 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
 
     With a tuple of `argnums`, it returns a tuple of gradients.
     """
-    both = value_and_grad(f, argnums)
+    value_and_gradient = value_and_grad(f, argnums)
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        return both(*args, **kwargs)[1]
+        return value_and_gradient(*args, **kwargs)[1]
 
     return gradient
 

@@ -76,9 +76,8 @@ class Attempt:
             under_way.remove(entry)
             for function, code in originals.items():
                 function.__code__ = code
-        if self.in_memory and not any(
-            s.kind == "loop" for s in each_step(trace.recorder.blocks[0])
-        ):
+        steps = each_step(trace.recorder.blocks[0])
+        if self.in_memory and not any(step.kind == "loop" for step in steps):
             self.plan.whole_arguments.update(self.in_memory)  # a flat graph is the quicker
             raise Restart
         return result
@@ -127,9 +126,8 @@ def _plan_less(attempt: Attempt, error: Exception) -> bool:
 
 def _is_long(x: Any) -> bool:
     is_plain = is_a(x, "numpy", "ndarray") and type(x).__name__ == "ndarray"
-    return (
-        is_plain and x.dtype.kind in "biuf" and x.size > 0 and x.ndim > 0 and len(x) >= MANY_TURNS
-    )
+    has_numbers = is_plain and x.dtype.kind in "biuf" and x.size > 0
+    return has_numbers and x.ndim > 0 and len(x) >= MANY_TURNS
 
 
 class _Unread(Unknown):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..arrays.items import objects
 from ..arrays.protocols import ValueArray
 from ..core import graph, scope, switches
 from ..core.clock import now
@@ -112,8 +113,8 @@ def call(f: Callable[..., Any], rule: Any, arrays: Sequence[Any], keep: Any, pro
     return op.results(node)
 
 
-def _objects(items: Sequence[Any]) -> Any:
-    return np.fromiter(items, dtype=object, count=len(items)).view(ValueArray)
+def _objects(items: list[Any]) -> Any:
+    return objects(items, (len(items),)).view(ValueArray)
 
 
 def _pull_since(began: float, seeds: list[tuple[Any, Any]], variables: list[Any]) -> list[Any]:

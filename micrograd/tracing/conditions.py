@@ -11,6 +11,7 @@ from ..core.node import apply
 from ..core.op import Op
 from ..core.reals import is_a
 from ..core.scope import current
+from ..derivatives.sweeps import both as both
 from ..engine import Value
 from .errors import refuse
 
@@ -56,10 +57,6 @@ def _is_numpys_boolean(x: Any) -> bool:
 
 def negated(a: Any) -> Any:
     return apply(switches.equal, (a, 0.0), Condition) if isinstance(a, Value) else not a
-
-
-def both(a: Any, b: Any) -> Any:
-    return b if a is True or b is False else a if b is True or a is False else a & b
 
 
 def either(a: Any, b: Any) -> Any:

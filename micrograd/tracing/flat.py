@@ -88,12 +88,7 @@ class Graph:
             op == "all_of" and not CONDITIONS.isdisjoint(self.ops[a] for a in args)
         ):
             return args[1] if first == 1 else args[0] if last == 1 else None
-        if (
-            op == "divide"
-            and last
-            and abs(math.frexp(last)[0]) == 0.5
-            and 1e-300 < abs(last) < 1e300
-        ):
+        if op == "divide" and last and _has_exact_reciprocal(last):
             return self.node("multiply", args[0], self.number(1 / last))
         if op == "where" and first is not None:
             return args[1] if first else args[2]
@@ -112,9 +107,8 @@ class Graph:
             return x if exponent else self.number(1.0)
         if exponent % 1:  # pow counts -0 as 0 and -inf as inf, where sqrt does not
             far = self.node("equal", x, self.number(-math.inf))
-            x = self.node(
-                "where", far, self.number(math.inf), self.node("add", x, self.number(0.0))
-            )
+            unsigned = self.node("add", x, self.number(0.0))
+            x = self.node("where", far, self.number(math.inf), unsigned)
             return self._power(self.node("sqrt", x), 2 * exponent)
         if exponent < 0:
             return self._power(self.node("divide", self.number(1.0), x), -exponent)
@@ -166,6 +160,10 @@ def halves(args: Nodes) -> tuple[Nodes, Nodes]:
     """The two vectors of a sum of products, whose first input is its bias."""
     middle = len(args) // 2 + 1
     return args[1:middle], args[middle:]
+
+
+def _has_exact_reciprocal(x: float) -> bool:
+    return abs(math.frexp(x)[0]) == 0.5 and 1e-300 < abs(x) < 1e300
 
 
 def _key(x: float) -> object:

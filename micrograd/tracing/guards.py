@@ -109,9 +109,8 @@ class Trace(Scope):
 
     def call(self, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """The outermost function of the user's must do the same every time."""
-        if self._in_a_call or (
-            type(f) is FunctionType and str(f.__module__).startswith("micrograd.")
-        ):
+        is_ours = type(f) is FunctionType and str(f.__module__).startswith("micrograd.")
+        if self._in_a_call or is_ours:
             return settled(self.prepared(f)(*args, **kwargs))
         size, steps, start = self.size, self.recorder.blocks[0], len(self.recorder.blocks[0])
 
@@ -131,6 +130,7 @@ class Trace(Scope):
             self._in_a_call = False
 
     def mark(self) -> tuple[int]:
+        """In a tuple, so that it is true even at 0."""
         return (len(self.recorder.blocks[-1]),)
 
     def region(self, mark: tuple[int], since: float) -> Region | None:

@@ -86,9 +86,7 @@ def escapes(outer: Snapshot, is_traced: Callable[[Value], bool]) -> list[Escape]
 
 
 def _values(held: Any) -> list[Value]:
-    items = list(
-        held.values() if isinstance(held, dict) else held if isinstance(held, list) else ()
-    )
+    items = [*held.values()] if isinstance(held, dict) else [*held] if type(held) is list else []
     items += [x for item in items if isinstance(item, (list, tuple)) for x in item]
     items += [x for item in items if is_ndarray(item) and item.dtype == object for x in item.flat]
     return [x for x in items if isinstance(x, Value) and not graph.is_constant(x)]
@@ -103,11 +101,8 @@ def refuse_escapes(found: list[Escape]) -> None:
     objects = {id(x): x for x in gc.get_objects()}
     for (_, _, name, old), value in alive:
         holder = name() if callable(name) else objects.get(name)
-        if (
-            old is not None
-            and holder is not None
-            and any(x is value for x in _values(content(holder)))
-        ):
+        can_restore = old is not None and holder is not None
+        if can_restore and any(x is value for x in _values(content(holder))):
             overwrite(holder, old)
     refuse(
         "this keeps a number in a list or an object that outlives the call, which a program would "

@@ -84,9 +84,8 @@ class Primitive(Op):
     def _on_values(self, rule: Rule, inputs: Sequence[Any], count: int) -> Sequence[Any]:
         values = [x if isinstance(x, Value) else constant(x) for x in inputs]
         try:
-            results = scope.current().run(
-                scope.prepared(rule), *values
-            )  # a rule is written for numbers: x == out
+            # In a scope, since a rule is written for numbers, as in x == out.
+            results = scope.current().run(scope.prepared(rule), *values)
         except (TypeError, AttributeError) as error:
             kind = type(error) if isinstance(error, TypeError) else TypeError
             raise kind(

@@ -32,7 +32,7 @@ _READ_ONLY = (list, tuple, dict, sorted, zip, enumerate, reversed, abs, print, r
 _READING_METHODS = frozenset("copy get items keys values index count sum mean dot max min".split())  # noqa: SIM905
 
 
-def is_generator(x: Any) -> bool:
+def _is_random(x: Any) -> bool:
     return isinstance(x, random.Random) or is_a(x, "numpy.random", "Generator", "RandomState")
 
 
@@ -114,14 +114,14 @@ class Calls:
         if self.indexer.views:
             args = tuple(map(self._as_numbers, args))
         for thing in (owner, *given):
-            if is_generator(thing):
+            if _is_random(thing):
                 self._note_a_draw(thing, name == "seed" and any(x is not None for x in given))
         if not isinstance(owner, type(sys)) and name not in _READING_METHODS:
             is_opaque = isinstance(owner, MutableSequence) and not is_transparent(owner)
             if is_opaque and self.flow.is_conditional:
                 refuse(f"a {type(owner).__name__} may change on some paths only", "Use a list.")
             self.heap.touch(owner)
-        if f in (next,) or isinstance(owner, Iterator):
+        if f is next or isinstance(owner, Iterator):
             self.streams.consume(owner if isinstance(owner, Iterator) else args[0])
         for thing in args:
             if isinstance(thing, Iterator):
@@ -134,7 +134,7 @@ class Calls:
         result, probe = f(*args, **kwargs), object()
         if sys.getrefcount(result) <= sys.getrefcount(probe) and not isinstance(result, Value):
             self._note_fresh(result, f is copy.deepcopy)
-            if is_generator(result) and any(x is not None for x in given):
+            if _is_random(result) and any(x is not None for x in given):
                 self._seeded[id(result)] = result
         return result
 

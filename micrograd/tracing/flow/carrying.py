@@ -16,7 +16,7 @@ from ...engine import Value
 from ..conditions import both, negated
 from ..recorder import ANY_WHOLE
 from ..steps import Array
-from .heap import is_number
+from .heap import content, is_number
 from .merging import Joiner
 from .paths import Flow
 from .unknowns import UNBOUND, Unknown
@@ -88,10 +88,7 @@ class Carried:
 
     def _build(self, slot: Callable[..., list[Any]]) -> tuple[list[Any], _Carrier]:
         carrier = _Carrier(self.flow, slot)
-        places = self.places.values()
-        return [
-            carrier.contents(holder, first, marks, None) for holder, first, marks in places
-        ], carrier
+        return [carrier.contents(*place, None) for place in self.places.values()], carrier
 
     def kind(self, numbers: list[Any]) -> Any:
         """What the numbers have in common, in the terms of `Recorder.source`."""
@@ -111,10 +108,8 @@ class Carried:
 
         def store(firsts: list[Any], marks: list[Any]) -> list[Any]:
             self.slots.append(slot := Slot(len(firsts), self.kind([*firsts, *marks])))
-            numbers = [
-                (math.nan if slot.like is None else 0) if x is UNBOUND else x for x in firsts
-            ]
-            self._store(slot, numbers)
+            blank = math.nan if slot.like is None else 0
+            self._store(slot, [blank if x is UNBOUND else x for x in firsts])
             return marks
 
         self.slots = []
@@ -145,8 +140,8 @@ class Carried:
 
         (self.pristine, _), (contents, carrier) = build(), build()
         heap, self.copies = self.flow.heap, [new for new, _, _ in carrier.copies]
-        firsts = [first for _, first, _ in carrier.copies]
-        for copy, first in zip(self.copies, firsts, strict=True):
+        self.firsts = [first for _, first, _ in carrier.copies]
+        for copy, first in zip(self.copies, self.firsts, strict=True):
             if first is not UNBOUND:
                 heap.alias(copy, first)
         for i, j in self.sharing:
@@ -155,7 +150,6 @@ class Carried:
         for (i, _), outsider in self.outsiders.items():
             if i < len(self.copies):
                 heap.may_be(self.copies[i], outsider)
-        self.firsts = firsts
         for (holder, _, _), new in zip(self.places.values(), contents, strict=True):
             heap.put(holder, new)
 
@@ -173,18 +167,16 @@ class Carried:
                 is_settled = False
             return [self.recorder.source(like) for _ in numbers]
 
-        carrier, heap = _Carrier(self.flow, store), self.flow.heap
+        carrier = _Carrier(self.flow, store)
         before = dict(zip(self.places, self.pristine, strict=True))
         for key, (holder, first) in changed.items():
             if key not in before:
                 before[key], self.places[key] = first, (holder, first, first)
         for key, (holder, first, _) in list(self.places.items()):
-            marks = carrier.contents(
-                holder, heap.content(holder), before[key], start.lines.get(key)
-            )
+            marks = carrier.contents(holder, content(holder), before[key], start.lines.get(key))
             self.places[key] = holder, first, marks
         ends = [end for _, end, _ in carrier.copies]
-        if not (is_settled and not carrier.is_wider and len(ends) == len(self.copies)):
+        if not is_settled or carrier.is_wider or len(ends) != len(self.copies):
             return False
         return self._has_the_same_sharing(ends, start)
 

@@ -50,16 +50,14 @@ def is_transparent(x: Any) -> bool:
 
 def _changes_itself(kind: type) -> bool:
     """Whether Python may call a method that writes, with no call in the source to show it."""
-    members = [
-        item for base in kind.__mro__ if is_users(base.__module__) for item in vars(base).items()
-    ]
+    bases = [base for base in kind.__mro__ if is_users(base.__module__)]
+    members = [item for base in bases for item in vars(base).items()]
     return any(name in _WRITING or getattr(member, "fset", None) for name, member in members)
 
 
 def _slots(kind: type) -> list[str]:
-    members = [
-        item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items()
-    ]
+    bases = [base for base in kind.__mro__ if "__slots__" in vars(base)]
+    members = [item for base in bases for item in vars(base).items()]
     return [name for name, member in members if isinstance(member, MemberDescriptorType)]
 
 
@@ -93,7 +91,8 @@ def overwrite(holder: Any, new: Any) -> None:
     elif is_ndarray(holder):
         import numpy
 
-        flat = numpy.frombuffer(new, holder.dtype) if type(new) is bytes else _objects(new)
+        read: Any = numpy.frombuffer if type(new) is bytes else numpy.fromiter
+        flat = read(new, holder.dtype, holder.size)
         holder[...] = flat.reshape(holder.shape)
     else:
         old, base = content(holder), type if isinstance(holder, type) else object
@@ -102,12 +101,6 @@ def overwrite(holder: Any, new: Any) -> None:
         for name, item in new.items():
             if old.get(name, UNBOUND) is not item:
                 base.__setattr__(holder, name, item)
-
-
-def _objects(items: list[Any]) -> Any:
-    import numpy
-
-    return numpy.fromiter(items, dtype=object, count=len(items))
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -138,8 +131,6 @@ class Heap:
         self.aliases: dict[int, dict[int, Any]] = {}  # what each joined object may really be
         self.on_change: Callable[[Any], None] = lambda holder: None
         self.writes_to_aliases = 0
-
-    content = staticmethod(content)
 
     def fresh(self, x: T) -> T:
         self.made_at[id(x)] = next(self.clock)
@@ -197,9 +188,8 @@ class Heap:
         old = content(holder)
         if not isinstance(old, (list, dict)):
             unknown.use()
-        self.put(
-            holder, [unknown] * len(old) if isinstance(old, list) else dict.fromkeys(old, unknown)
-        )
+        new = [unknown] * len(old) if isinstance(old, list) else dict.fromkeys(old, unknown)
+        self.put(holder, new)
 
     def restore(self, snapshot: Snapshot) -> None:
         for holder, old in list(snapshot.saved.values()):

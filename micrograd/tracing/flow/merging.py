@@ -64,9 +64,7 @@ class Joiner:
             value = self.alone(a, b) if a is UNBOUND or b is UNBOUND else self.values(a, b)
             return Maybe(bound, given, value, self.settle)
         if is_number(a) and is_number(b):
-            is_equal = (
-                type(a) is type(b) is not Value and not isinstance(a, Value) and repr(a) == repr(b)
-            )
+            is_equal = type(a) is type(b) and not isinstance(a, Value) and repr(a) == repr(b)
             return a if is_equal else self.leaf(a, b)
         if type(a) is type(b) is str and a == b:
             return a
@@ -127,9 +125,8 @@ class Joiner:
             return trees.like(like, items)
         new: Any = items
         if is_ndarray(like):
-            new = trees.unflatten(
-                (trees.ARRAY, like.shape), [float(x) if is_real(x) else x for x in items]
-            )
+            numbers = [float(x) if is_real(x) else x for x in items]
+            new = trees.unflatten((trees.ARRAY, like.shape), numbers)
             self.heap.fresh(new.base)
         elif type(like) is not list:
             new = {} if type(like) is dict else object.__new__(type(like))
@@ -145,9 +142,8 @@ class Joiner:
 def _described(x: Any) -> str:
     if is_number(x):
         return "a number"
-    return (
-        f"a {type(x).__name__} of {len(x)}" if isinstance(x, (list, tuple, dict)) else f"{x!r:.40}"
-    )
+    is_container = isinstance(x, (list, tuple, dict))
+    return f"a {type(x).__name__} of {len(x)}" if is_container else f"{x!r:.40}"
 
 
 def _refuse_to_join(holder: Any, line: SourceLine | None) -> NoReturn:

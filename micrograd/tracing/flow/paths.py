@@ -20,7 +20,7 @@ from ..conditions import both, either, negated, select
 from ..errors import Failure, TraceError, refuse
 from ..recorder import Recorder
 from ..steps import Step
-from .heap import Heap, Snapshot
+from .heap import Heap, Snapshot, content
 from .merging import Joiner
 from .unknowns import Maybe, Unknown
 
@@ -165,10 +165,7 @@ class Flow:
         joiner = Joiner(self.heap, self.settle, lambda a, b: select(truth, a, b))
         joiner.earlier = jump.state.saved
         changes = [
-            (
-                holder,
-                joiner.contents(holder, old, self.heap.content(holder), jump.state.lines.get(key)),
-            )
+            (holder, joiner.contents(holder, old, content(holder), jump.state.lines.get(key)))
             for key, (holder, old) in jump.state.saved.items()
         ]
         value = joiner.values(jump.value, value)
@@ -226,14 +223,13 @@ class Flow:
         starts = [t for kinds, t in self.handlers if any(_catches(kinds(), e) for e in errors)]
         if not starts:
             return
-        things = [result, *[self.heap.content(cell)[0] for cell in self.frames[-1].cells]]
+        things = [result, *[content(cell)[0] for cell in self.frames[-1].cells]]
         things += [x for thing in things if isinstance(thing, (list, tuple)) for x in thing]
         new = [x for x in things if self.is_unknown(x) and graph.birth(x) > starts[0]]
         what = "this try gives nan or inf, where floats may raise an error for its except to catch"
         error = TraceError.at(user_line(), what, "Test for that case with if.")
-        self.check(
-            functools.reduce(either, [negated(abs(x) < math.inf) for x in new], False), error
-        )
+        are_bad = [negated(abs(x) < math.inf) for x in new]
+        self.check(functools.reduce(either, are_bad, False), error)
 
     def placeholder(self, node: Value, spec: str) -> str:
         """Text for a number that is not known yet. An error's message has it filled in later."""
@@ -248,19 +244,15 @@ class Flow:
         if not isinstance(x, Maybe):
             return x.use()
         self.check(negated(x.bound), UnboundLocalError("this variable has no value on this path"))
-        return (
-            self.bound(x.value)
-            if x.given is x.bound
-            else Maybe(True, x.given, x.value, self.settle)
-        )
+        if x.given is x.bound:
+            return self.bound(x.value)
+        return Maybe(True, x.given, x.value, self.settle)
 
     def settle(self, x: Maybe) -> Any:
         """`x` is needed as a number or a container, so it must not be None."""
         if isinstance(x := self.bound(x), Maybe):
-            line = user_line()
-            self.check(
-                negated(x.given), TraceError.at(line, "this is None for these inputs", _NO_NONE)
-            )
+            error = TraceError.at(user_line(), "this is None for these inputs", _NO_NONE)
+            self.check(negated(x.given), error)
             return math.nan if x.given is False else self.bound(x.value)
         return x
 

@@ -27,13 +27,11 @@ class Restart(Signal):
 
 @dataclass
 class Plan:
-    """What earlier attempts at one trace have found."""
-
     can_roll: bool
     is_program: bool = False  # of `compile`, and so may have blocks and effects
     order: float = 0  # how often the finished graph can be differentiated
-    rewrites: bool = True
-    hurries: bool = True
+    rewrites: bool = True  # the user's functions
+    hurries: bool = True  # see Loops.try_to_hurry
     needed: set[Site] = field(default_factory=set)  # their number of turns depends on the inputs
     long: dict[Site, tuple[float, float]] = field(default_factory=dict)  # turns, and nodes in all
     unrolled: set[Site] = field(default_factory=set)
@@ -41,7 +39,6 @@ class Plan:
     open_sites: list[Site] = field(default_factory=list)  # long loops that are being traced
     branching: set[CodeType] = field(default_factory=set)  # code that was run as it stands
     swapped: dict[FunctionType, CodeType] = field(default_factory=dict)  # its rewritten code
-
     most_unrolled: float = 0  # a loop of up to this many nodes is not rolled up for speed alone
 
     def unroll(self, most: float) -> None:

@@ -18,7 +18,6 @@ from typing import Any
 HOOKS = "<the hooks of micrograd>"
 Definition = ast.FunctionDef | ast.Lambda
 
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _SEE_THEIR_CALLER = ("locals", "globals", "vars", "dir", "eval", "exec")
@@ -84,7 +83,7 @@ def copied(tree: Any) -> Any:
 
 
 def _constant(value: Any) -> ast.Constant:
-    return ast.Constant(value)
+    return ast.Constant(value)  # which takes tuples too, though its annotations do not say so
 
 
 def _hook(name: str, *args: ast.expr) -> ast.Call:
@@ -172,10 +171,8 @@ class _Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> Any:
         site, items = self._site(node), self._iterable(node.iter)
         bind = ast.copy_location(ast.Assign([node.target], _name("_mg_item")), node.target)
-        (body, a), (otherwise, b) = (
-            self.block([bind, *node.body], "_mg_item"),
-            self.block(node.orelse),
-        )
+        body, a = self.block([bind, *node.body], "_mg_item")
+        otherwise, b = self.block(node.orelse)
         return [*body, *otherwise, ast.Expr(_hook("for_loop", site, items, a, b))]
 
     def _iterable(self, node: ast.expr) -> Any:
@@ -235,9 +232,9 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Assign(list(map(self.visit, node.targets)), value)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
-        return (
-            self.visit_Assign(ast.Assign([node.target], node.value)) if node.value else ast.Pass()
-        )
+        if not node.value:
+            return ast.Pass()
+        return self.visit_Assign(ast.Assign([node.target], node.value))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         """It may change a list or an array in place."""
@@ -276,9 +273,8 @@ class _Rewriter(ast.NodeTransformer):
         return _hook("read", node) if is_read else node
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
-        return _hook(
-            "assign", _later(ast.copy_location(_name(node.target.id), node)), self.visit(node.value)
-        )
+        variable = _later(ast.copy_location(_name(node.target.id), node))
+        return _hook("assign", variable, self.visit(node.value))
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         sides = [_later(self._passed_on(side)) for side in (node.body, node.orelse)]
@@ -356,9 +352,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def _fresh(self, node: Any) -> Any:
         self.generic_visit(node)
-        return (
-            _hook("fresh", node) if isinstance(getattr(node, "ctx", ast.Load()), ast.Load) else node
-        )
+        is_target = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
+        return node if is_target else _hook("fresh", node)
 
     visit_List = visit_Dict = visit_Set = visit_DictComp = visit_SetComp = _fresh
 

@@ -14,7 +14,7 @@ from ..conditions import both, select
 from ..errors import MOST_UNROLLED, refuse
 from ..steps import Array, Step, nodes_of
 from .carrying import Carried
-from .heap import Snapshot, can_change, is_same
+from .heap import Snapshot, can_change, content, is_same
 from .paths import GROWING, PathEnded, Target, nothing
 from .plan import Plan, Restart, Site
 from .streams import Turns
@@ -33,9 +33,9 @@ class Rolled:
         plan: Plan,
         site: Site,
         is_optional: bool,
-        then: Callable[[Step], None],
+        when_done: Callable[[Step], None],
     ) -> None:
-        self.then = then  # is told of an outermost loop, when that is whole
+        self.when_done = when_done  # hears of an outermost loop only
         self.tables, self.flow, self.plan = tables, tables.flow, plan
         self.site, self.is_optional = site, is_optional
         self.carried = Carried(self.flow)
@@ -81,9 +81,9 @@ class Rolled:
             recorder.store(loop.array, both(mask, first_test))
         loop.operands = [turns.count if loop.array else select(mask, turns.count, 0)]
         recorder.add(loop)
-        self._finish(loop, turns.count)
+        self._finish()
         if not tables.loops:
-            self.then(loop)
+            self.when_done(loop)
         del self.plan.open_sites[len(self.plan.open_sites) - self.is_optional :]
         self._take_the_exits(is_endless=bool(test) and first_test is True and not self.can_finish)
 
@@ -107,13 +107,7 @@ class Rolled:
                 flow.until(turn, lambda: body(turns.item(loop.results[0])))
                 if test:
                     again = Target("turn", is_conditional=True)
-                    goes_on = flow.until(
-                        again,
-                        lambda: flow.branch(
-                            self.goes_on.cell_contents, lambda: self._test(test), lambda: False
-                        ),
-                    )
-                    self.goes_on.cell_contents = goes_on
+                    self.goes_on.cell_contents = flow.until(again, lambda: self._test(test))
             except PathEnded:  # every path raises
                 self.goes_on.cell_contents = False
             if test or self.goes_on.cell_contents is not True:
@@ -124,7 +118,7 @@ class Rolled:
             changed = {
                 key: (holder, first)
                 for key, (holder, first) in self.start.saved.items()
-                if key not in held and not is_same(first, heap.content(holder))
+                if key not in held and not is_same(first, content(holder))
             }
             if not (self.carried.close(changed, self.start) and is_whole):
                 return None
@@ -135,9 +129,14 @@ class Rolled:
         return loop
 
     def _test(self, test: Callable[[], Any]) -> Any:
-        truth = self.flow.truth(test())
-        self.can_finish = truth is not True
-        return truth
+        """Whether another turn follows. After a `break` or a `return` the test does not run."""
+
+        def run() -> Any:
+            truth = self.flow.truth(test())
+            self.can_finish = truth is not True
+            return truth
+
+        return self.flow.branch(self.goes_on.cell_contents, run, lambda: False)
 
     def _leave(self, kind: str, value: Any) -> None:
         if kind != "continue":
@@ -149,13 +148,10 @@ class Rolled:
         """Store what this turn appended to lists. False if there is one that we did not know of."""
         heap, recorder, known = self.flow.heap, self.flow.recorder, len(self.growing)
         self.columns: list[tuple[list[Any], Any, list[tuple[Array, Any]]]] = []
-        for key, (holder, first) in self.start.saved.items():
-            is_steady = (
-                type(count) is int
-                and loop.array is None
-                and not self.flow.heap.is_newer(holder, self.start)
-            )
-            if is_steady and type(holder) is list and len(holder) > len(first):
+        has_fixed_turns = type(count) is int and loop.array is None
+        for key, (holder, first) in self.start.saved.items() if has_fixed_turns else ():
+            has_grown = type(holder) is list and len(holder) > len(first)
+            if has_grown and not heap.is_newer(holder, self.start):
                 if key not in self.growing:
                     self.growing[key] = holder, first
                     continue
@@ -166,8 +162,7 @@ class Rolled:
                 if is_shared or any(x is not GROWING for x in kept):
                     GROWING.use()
                 numbers, form = trees.flatten(new, "What a long loop appends to a list")
-                originals = list(_leaves(new))
-                columns = [(Array(count), self.carried.kind([x])) for x in originals]
+                columns = [(Array(count), self.carried.kind([x])) for x in _leaves(new)]
                 for (array, _), number in zip(columns, numbers, strict=True):
                     recorder.store(array, number, loop.results[0])
                 self.columns.append((holder, form, columns))
@@ -185,7 +180,7 @@ class Rolled:
             plan.unrolled.add(self.site)
             raise Restart
 
-    def _finish(self, loop: Step, count: Any) -> None:
+    def _finish(self) -> None:
         heap, recorder = self.flow.heap, self.flow.recorder
         self.carried.open()
         self.tables.release(self, with_their_numbers=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 import math
 import sys
@@ -21,12 +20,15 @@ from ..conditions import either, negated, select
 from ..errors import TraceError, check_size, refuse
 from .heap import is_number
 from .loops import Loops
+from .paths import nothing
 from .plan import Site
 from .streams import Stream, Turns, stepped
 from .unknowns import Unknown, read
 
 Each = Callable[[Callable[[Any], Any]], Any]
 """Gives items to a function, until that returns true."""
+
+_TAKE_A_LIST = (list, tuple, lists.total, math.fsum, our_math.fsum)
 
 
 class StandIns:
@@ -54,7 +56,7 @@ class StandIns:
             Value: self._value,
             **{f: functools.partial(self._extreme, f) for f in (max, min)},
             **{f: functools.partial(self._over_items, f) for f in (sum, any, all, list, tuple)},
-            **{f: self._either_math(name) for name, f in vars(math).items() if callable(f)},
+            **{f: getattr(our_math, name, f) for name, f in vars(math).items() if callable(f)},
         }
 
     def _len(self, x: Any) -> int:
@@ -64,9 +66,6 @@ class StandIns:
 
     def _is_one_unknown(self, args: tuple[Any, ...]) -> bool:
         return len(args) == 1 and self.flow.is_unknown(args[0])
-
-    def _either_math(self, name: str) -> Callable[..., Any]:
-        return getattr(our_math, name, getattr(math, name))  # type: ignore[no-any-return]
 
     def _float(self, x: Any = 0.0) -> Any:
         """A count or a `.data` has no gradient to lose."""
@@ -84,21 +83,20 @@ class StandIns:
 
     def _type(self, *args: Any, **options: Any) -> Any:
         args = tuple(map(read, args))
-        if self.flow.has_split and self._is_one_unknown(args):
-            refuse("this asks for the type of a number that is not known yet", "Use numbers.Real.")
+        if len(args) == 1:
+            self._refuse_if_its_type_varies(args[0])
         return type(*args, **options)
 
     def _isinstance(self, x: Any, kinds: Any) -> bool:
-        x = read(x)
-        is_numeric = isinstance(0.0, kinds) or isinstance(0, kinds)
-        if (
-            self.flow.has_split
-            and is_numeric
-            and self.flow.is_unknown(x)
-            and not isinstance(x, kinds)
-        ):
+        if isinstance(x := read(x), kinds):
+            return True
+        if isinstance(0.0, kinds) or isinstance(0, kinds):
+            self._refuse_if_its_type_varies(x)
+        return False
+
+    def _refuse_if_its_type_varies(self, x: Any) -> None:
+        if self.flow.has_split and self.flow.is_unknown(x):
             refuse("this asks for the type of a number that is not known yet", "Use numbers.Real.")
-        return isinstance(x, kinds)
 
     def sort(self, items: list[Any], /, **options: Any) -> None:
         self.heap.touch(items)[:] = self._sorted(items, **options)
@@ -142,15 +140,12 @@ class StandIns:
         recorder.declare(count, (0, max(0, (recorder.bounds(span) or (0, math.inf))[1])))
         ends = [x for end in (start, stop) for x in recorder.bounds(end) or (-math.inf, math.inf)]
 
-        def item(turn: Any) -> Any:
-            return stepped(start, step, turn)
-
         def refused() -> Any:
             refuse("the length of this range depends on the inputs", "Use it in a for loop only.")
 
         def bounded(turn: Any) -> Any:
             """It lies between the ends, which its own arithmetic would not show."""
-            number, is_up = item(turn) + 0, type(step) is int and step > 0
+            number, is_up = stepped(start, step, turn) + 0, type(step) is int and step > 0
             is_down = type(step) is int and step < 0
             low = ends[0] if is_up else ends[2] + 1 if is_down else min(ends)
             high = ends[3] - 1 if is_up else ends[1] if is_down else max(ends)
@@ -165,27 +160,25 @@ class StandIns:
             return self._rows(list(f(*args, **options)))
         if not any(f is g for g in (zip, enumerate, reversed)):
             return self.callee(f)(*args, **options)
-        lists_, rest = (args, ()) if f is zip else (args[:1], args[1:])
-        parts = [turns for items in lists_ if (turns := self.loops.streams.turns(items))]
+        sources, rest = (args, ()) if f is zip else (args[:1], args[1:])
+        parts = [turns for items in sources if (turns := self.loops.streams.turns(items))]
 
         def unrolled() -> Any:
-            streams = map(self.loops.streams.each, lists_)
+            streams = map(self.loops.streams.each, sources)
             if f is reversed:
                 return reversed(list(next(streams)) if parts else args[0])
             return f(*streams, *rest, **options)
 
-        if not parts or len(parts) < len(lists_):
+        if not parts or len(parts) < len(sources):
             return Stream(None, unrolled)
         count, first = parts[0]
         if f is reversed:
-            return Stream(
-                Turns(count, lambda turn: first(self._counting_down(count, turn))), unrolled
-            )
+            turns = Turns(count, lambda turn: first(self._counting_down(count, turn)))
+            return Stream(turns, unrolled)
         if f is enumerate:
             start = (*rest, options.get("start", 0))[0]
-            return Stream(
-                Turns(count, lambda turn: (stepped(start, 1, turn), first(turn))), unrolled
-            )
+            turns = Turns(count, lambda turn: (stepped(start, 1, turn), first(turn)))
+            return Stream(turns, unrolled)
         for other, _ in parts[1:]:
             if options.get("strict") and self.flow.truth(other != count) is not False:
                 return Stream(None, unrolled)
@@ -199,9 +192,8 @@ class StandIns:
 
         def row(turn: Any) -> Any:
             pairs = zip(columns, are_numbers, strict=True)
-            return trees.like(
-                rows[0], [self.indexer.get(c, turn) if ok else text for c, ok in pairs]
-            )
+            items = [self.indexer.get(column, turn) if ok else text for column, ok in pairs]
+            return trees.like(rows[0], items)
 
         return Stream(Turns(len(rows), row), lambda: rows)
 
@@ -218,7 +210,7 @@ class StandIns:
             self.heap.touch(stopped)[0] = True
             self.flow.leave("break")
 
-        self.loops.run(site, items, None, lambda x: self.flow.branch(give(x), stop, bool), None)
+        self.loops.run(site, items, None, lambda x: self.flow.branch(give(x), stop, nothing), None)
         return stopped[0]
 
     def _each_of(self, items: Any) -> Each:
@@ -255,21 +247,19 @@ class StandIns:
                 return _as_one_node(sum(as_it_was(), *args, **options), began)
             total = fold((*args, options.get("start", 0))[0], lambda total, x: total + x)
             return _as_one_node(total, began) if self.loops.wants_sums else total
-        if f is math.prod or f is our_math.prod:
+        if f is math.prod:
             return fold(options.get("start", 1), lambda product, x: product * x)
         if f is any or f is all:
             stopped = each(flow.truth if f is any else lambda x: negated(flow.truth(x)))
             return stopped if f is any else negated(stopped)
         if (f is max or f is min) and not args:
             return self._best(f, fold, **options)
-        if as_it_was and not any(
-            f is g for g in (list, tuple, lists.total, math.fsum, our_math.fsum)
-        ):
+        if as_it_was and not any(f is g for g in _TAKE_A_LIST):
             return self.callee(f)(as_it_was(), *args, **options)
         items = self.collect(each)
-        return (
-            items if f is list else (f if f is tuple else self.callee(f))(items, *args, **options)
-        )
+        if f is list:
+            return items
+        return (f if f is tuple else self.callee(f))(items, *args, **options)
 
     def collect(self, each: Each) -> list[Any]:
         items: list[Any] = self.heap.fresh([])
@@ -279,13 +269,13 @@ class StandIns:
     def _best(self, f: Any, fold: Any, key: Any = None, **default: Any) -> Any:
         """As in Python, the first of equals wins, and so gets the whole slope."""
         flow, measure = self.flow, self.callee(key) if key else lambda x: x
-        beats = "Gt" if f is builtins.max else "Lt"
+        beats = "Gt" if f is max else "Lt"
 
         def step(best: Any, x: Any) -> Any:
             new = measure(x), x
 
             def compare() -> Any:
-                old = best.value if isinstance(best, Unknown) else best
+                old = _present(best)
                 is_better = self.hooks.compare(new[0], (beats,), lambda: old[0])
                 if key is None and is_number(x) and is_number(old[1]):
                     return (select(flow.truth(is_better), x, old[1]),) * 2
@@ -300,8 +290,12 @@ class StandIns:
                 raise self.hooks.raising(ValueError(f"{f.__name__}() of an empty sequence"))
             return default["default"]
 
-        found = lambda: (best.value if isinstance(best, Unknown) else best)[1]  # noqa: E731
-        return flow.branch(self.hooks.is_none(best), empty, found)
+        return flow.branch(self.hooks.is_none(best), empty, lambda: _present(best)[1])
+
+
+def _present(x: Any) -> Any:
+    """`x`, on the paths where it is not None."""
+    return x.value if isinstance(x, Unknown) else x
 
 
 def _as_one_node(total: Any, began: float) -> Any:

@@ -66,9 +66,8 @@ def settled(result: Any) -> Any:
         return settled(result.use())
     if records.is_record(result):
         record, items = records.parts(result)
-        return (
-            record(*map(settled, items)) if any(isinstance(x, Unknown) for x in items) else result
-        )
+        has_unknowns = any(isinstance(x, Unknown) for x in items)
+        return record(*map(settled, items)) if has_unknowns else result
     if type(result) is dict:
         return {key: settled(x) for key, x in result.items()}
     if isinstance(result, (list, tuple)) and not {float, Value}.issuperset(map(type, result)):
