@@ -162,8 +162,8 @@ def _frames(scene: Scene) -> dict[Box, Call]:
     """The open call around each box: a neuron's layer, or the neuron of some arithmetic."""
     around: dict[Box, Call | None] = {}
     for box in scene.boxes:
-        if box.role == "call":
-            around[box] = box.calls[0].parent
+        if box.call:
+            around[box] = box.call.parent
         elif box.role in ("node", "sum"):
             around[box] = box.nodes[0].call
     readers = defaultdict(set)

@@ -119,7 +119,7 @@ def _asset(name: str) -> str:
 
 def _describe_box(box: Box, table: Table) -> dict[str, Any]:
     node, lines = box.nodes[0], style.box_text(box)
-    name = box.calls[0].module.path if box.calls else lines["title"]
+    name = box.call.module.path if box.call else lines["title"]
     label = readable(node.source.label, 300) if node.source is not None else ""
     return {
         "role": "constant" if style.is_constant(box) else box.role,

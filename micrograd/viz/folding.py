@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .modules import Call, Module
 from .nodes import Node
@@ -17,7 +17,7 @@ class Box:
     role: str  # "node", "sum", "call", "leaves" (also what comes from outside a view) or "rest"
     nodes: list[Node]
     results: list[Node]  # those whose numbers the box shows
-    calls: list[Call] = field(default_factory=list)
+    call: Call | None = None  # that is folded in it. Of many, the first.
     owner: Module | None = None  # of a box of weights
     copies: int = 1  # how often the same work was done
     text: dict[str, str] | None = None  # kept by style.box_text
@@ -36,7 +36,7 @@ def fold(nodes: Sequence[Node], depth: int) -> list[Box]:
         if node.call and depth < len(node.call.lineage):
             call = node.call.lineage[depth]
             if call not in of_call:
-                boxes.append(of_call.setdefault(call, Box("call", [], [], [call])))
+                boxes.append(of_call.setdefault(call, Box("call", [], [], call)))
             of_call[call].nodes.append(node)
         else:
             boxes.append(Box("node", [node], [node]))
@@ -90,7 +90,7 @@ def stack(boxes: list[Box], *, per_call: int | None = None, by_weight: bool = Tr
             work = (node.op, node.call and node.call.module, *fed)
         else:
             feeders = frozenset(stacked[v] for n in box.nodes for v in n.inputs if v in stacked)
-            work = (box.calls[0].module if box.calls else "sum", feeders)
+            work = (box.call.module if box.call else "sum", feeders)
         if per_call is not None and node.call:
             seen[place := (work, node.call.lineage[per_call])] += 1
             work = (work, seen[place])
@@ -99,7 +99,6 @@ def stack(boxes: list[Box], *, per_call: int | None = None, by_weight: bool = Tr
         if first is not box:
             first.nodes += box.nodes
             first.results += box.results
-            first.calls += box.calls
             first.copies += 1
     return list(stacks.values())
 
@@ -119,33 +118,33 @@ def add_leaves(
             if source not in home:
                 readers[source][box, position if by_position else 0] = None
 
-    leaves = [Box("leaves", [v], [v]) for v in given if v not in home and v not in readers]
+    leaves = [_leaves([v]) for v in given if v not in home and v not in readers]
     bundles: dict[Hashable, list[Node]] = defaultdict(list)
     for leaf, places in readers.items():
         reader = next(iter(places))[0]
         owner = leaf.owner.lineage[depth] if leaf.owner and leaf.owner.lineage[depth:] else None
-        if len(places) == 1 and reader.calls and _is_inside(leaf, owner, reader):
+        if len(places) == 1 and _is_inside(leaf, owner, reader):
             reader.nodes.append(leaf)
-        elif (
-            len(places) == 1 and reader.role == "sum" and leaf.kind == "constant" and not leaf.value
-        ):
-            reader.nodes.append(leaf)  # the 0 that `sum` starts from
         elif owner:
             bundles[owner].append(leaf)
-        elif len(reader.nodes) > 1 or reader.calls or (tight and reader.nodes[0].is_wide):
+        elif len(reader.nodes) > 1 or reader.call or (tight and reader.nodes[0].is_wide):
             bundles[leaf.kind, frozenset(places)].append(leaf)
         else:
-            leaves.append(Box("leaves", [leaf], [leaf]))
+            leaves.append(_leaves([leaf]))
 
     for key, bundle in bundles.items():
         if isinstance(key, Module):
-            leaves.append(Box("leaves", bundle, bundle, owner=key))
-        elif tight and not any(box.calls for box, _ in readers[bundle[0]]):
-            leaves.append(Box("leaves", bundle, bundle))
+            leaves.append(_leaves(bundle, owner=key))
+        elif tight and not any(box.call for box, _ in readers[bundle[0]]):
+            leaves.append(_leaves(bundle))
         else:
             repeated = any(box.copies > 1 for box, _ in readers[bundle[0]])
-            leaves += [Box("leaves", part, part) for part in _parts(bundle, repeated)]
+            leaves += map(_leaves, _parts(bundle, repeated))
     return leaves + boxes
+
+
+def _leaves(nodes: list[Node], owner: Module | None = None) -> Box:
+    return Box("leaves", nodes, nodes, owner=owner)
 
 
 def _parts(bundle: list[Node], repeated: bool) -> list[list[Node]]:
@@ -162,7 +161,10 @@ def _parts(bundle: list[Node], repeated: bool) -> list[list[Node]]:
 
 
 def _is_inside(leaf: Node, owner: Module | None, box: Box) -> bool:
-    """Whether a leaf is a call's own business: its weight, a constant, or made during it."""
+    """Whether a leaf is a box's own business: the 0 that a sum starts from, or for a module, its
+    weight, a constant, or a leaf that it made."""
+    if not box.call:
+        return box.role == "sum" and leaf.kind == "constant" and not leaf.value
     if leaf.kind == "input":
-        return leaf.call is not None and any(call in box.calls for call in leaf.call.lineage)
-    return leaf.kind == "constant" or owner is box.calls[0].module
+        return leaf.call is not None and any(c.module is box.call.module for c in leaf.call.lineage)
+    return leaf.kind == "constant" or owner is box.call.module

@@ -17,7 +17,7 @@ SIDES = {"LR": ("e", "w"), "RL": ("w", "e"), "TB": ("s", "n"), "BT": ("n", "s")}
 
 def lineups(scene: Scene, framed: dict[Box, Call]) -> list[list[Box]]:
     """Boxes that must keep their order side by side: a network's inputs, neurons and weights."""
-    members = {box for box in scene.boxes if box.calls or box in framed}
+    members = {box for box in scene.boxes if box.call or box in framed}
     members |= {link.source for link in scene.links if link.target in members}
     rows = defaultdict(list)
     for box in scene.boxes:
@@ -44,11 +44,11 @@ def routing(
     for link in scene.links:
         source, target = link.source, link.target
         # Heavier links are kept straighter, so the main line does not zigzag between leaves.
-        route = routes[link] = {"weight": "1" if source.role == "leaves" or target.calls else "8"}
+        route = routes[link] = {"weight": "1" if source.role == "leaves" or target.call else "8"}
         enters = target in framed and framed[target] is not framed.get(source)
         if straight and style.is_constant(source) and target not in framed:
             route["minlen"] = "0"  # beside its op, or its link would cut across the last layer
-        elif straight and target.calls:
+        elif straight and target.call:
             route["tailport"], route["headport"] = SIDES[rankdir]
             route["minlen"] = "2"
         elif enters or fan_in[target] > FEW_LEAVES:
@@ -60,6 +60,6 @@ def _is_layered(scene: Scene) -> bool:
     """Whether links cross from layer to layer and skip none. Those are clearest when straight."""
     feeds = defaultdict(list)
     for link in scene.links:
-        feeds[link.source].append(link.target.calls[0].parent if link.target.calls else None)
+        feeds[link.source].append(link.target.call.parent if link.target.call else None)
     fans_out = any(len(layers) > 1 and layers[0] for layers in feeds.values())
     return fans_out and all(len(set(layers)) == 1 for layers in feeds.values())

@@ -44,7 +44,7 @@ class Scene:
     @cached_property
     def links(self) -> list[Link]:
         """An op has one per input, so x * x has two. Among folded calls there is room for one."""
-        home, has_calls = homes(self.boxes), any(box.calls for box in self.boxes)
+        home, has_calls = homes(self.boxes), any(box.call for box in self.boxes)
         links: dict[tuple[Box, Box, int], Link] = {}
         for node, box in home.items():
             for position, v in enumerate(() if box.role == "leaves" else node.inputs):
@@ -120,7 +120,7 @@ def inside(nodes: Sequence[Node], depth: int) -> Scene:
         abreast: dict[int, float] = defaultdict(float)
         for box, column in scene.columns.items():
             has_long_lines = len(box.results) > 1 or (box.role == "leaves" and box.nodes[0].inputs)
-            abreast[column] += 0 if box.calls else 1.5 if has_long_lines else 1
+            abreast[column] += 0 if box.call else 1.5 if has_long_lines else 1
         if max(abreast.values()) <= FEW_ABREAST and scene.fits(LEGIBLE):
             break
     return legible(scene, ROOMY)

@@ -7,20 +7,19 @@ matter whether `backward` was called, and nobody's `data` or `grad` changes.
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from math import isclose, isfinite
 from typing import Literal
 
 from .. import ops
 from ..core import graph, lists
 from ..core.karpathy import has_slopes, known_slopes
-from ..derivatives import sweeps
 from ..engine import Value
 from ..nonfinite import diagnose
 from .cases import mark_cases
 from .modules import Call, as_python
 from .neurons import Firing
-from .nodes import SMALL_DOT, SYMBOLS, Node
+from .nodes import SYMBOLS, Node
 from .outputs import Outputs
 from .text import number, readable
 
@@ -108,23 +107,21 @@ class Snapshot:
         return self._add(node)
 
     def _add_op(self, value: Value) -> None:
-        call, is_dot = self._made_in.get(value), graph.operation(value) is lists.weighted_sum
+        *arguments, result = graph.point(value)
         inputs = []
-        for v, held in zip(graph.inputs(value), graph.arguments(value), strict=True):
+        for v, held in zip(graph.inputs(value), arguments, strict=True):
             source = self.of.get(v) or self._add_leaf(v, held)
             if source.value != held and _differ(source.value, held):
                 source.changed, source.is_read_as_two = f"also read as {number(held)}", True
             inputs.append(source)
         symbol = value._op
         op = SYMBOLS.get(symbol) or readable(symbol, 24).strip() or "op"
-        node = Node(value, "op", op, graph.result(value), call, inputs)
-        node.rule = graph.operation(value)
-        node.opaque = not has_slopes(value)
-        node.slopes = known_slopes(value)
+        node = Node(value, "op", op, result, self._made_in.get(value), inputs, known_slopes(value))
+        node.rule, node.opaque = graph.operation(value), not has_slopes(value)
         if self._are_foreign and op == "×" and tuple(graph.inputs(value))[::-1] in self._terms:
             # Weight first, whatever a set made of it, so that all cases are seen to be alike.
             node.inputs, node.slopes = inputs[::-1], node.slopes[::-1]
-        if is_dot and self._split_dots and 1 < len(inputs) <= 2 * SMALL_DOT + 1:
+        if node.rule is lists.weighted_sum and self._split_dots and inputs[1:] and not node.is_wide:
             self._split(node)
         self._add(node)
 
@@ -174,17 +171,19 @@ class Snapshot:
             dot.rule = lists.summation
 
     def _add_gradients(self) -> None:
-        links = {node.index: node.links() for node in self.nodes}
-        seeds = {root.index: float(times) for root, times in Counter(self.roots).items()}
-        grads = sweeps.propagate(links, seeds, -1)
+        for root in self.roots:
+            root.grad = (root.grad or 0.0) + 1
+        for node in reversed(self.nodes):
+            for i, v in enumerate(node.inputs):
+                if (flow := node.flow(i)) is not None:
+                    v.grad = flow if v.grad is None else v.grad + flow
         held: dict[Node, float] = defaultdict(float)
         for value, node in self.of.items():
             if graph.is_variable(value):
                 held[node] += value.grad
-        for node in self.nodes:
-            node.grad = grad = grads.get(node.index)
-            if held.get(node) and _differ(held[node], grad or 0.0, self._tolerance):
-                node.other_passes = f".grad holds {number(held[node])}"
+        for node, grad in held.items():
+            if grad and _differ(grad, node.grad or 0.0, self._tolerance):
+                node.other_passes = f".grad holds {number(grad)}"
 
 
 def _differ(a: float, b: float, tolerance: float = 0.0) -> bool:

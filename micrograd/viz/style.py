@@ -112,8 +112,8 @@ def _heading(box: Box) -> tuple[str, str]:
         kinds = Counter(n.op or n.kind for n in box.nodes if n.source is not None)
         about = "   ".join(f"{kind}: {n:,}" for kind, n in kinds.most_common(3))
         return f"{counted(kinds.total(), 'node')} left out", about
-    if box.role == "call":
-        module = box.calls[0].module
+    if box.call:
+        module = box.call.module
         outputs, weights = box.results[: len(box.results) // box.copies], len(module.weights)
         first, last = outputs[0], outputs[-1]
         if len(outputs) > 1:

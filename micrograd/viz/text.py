@@ -41,7 +41,9 @@ def counted(n: int, noun: str) -> str:
 
 def readable(label: object, limit: int = 40) -> str:
     """`label` on one line of at most `limit` characters, with control characters spelled out."""
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(label)[: limit + 1])
+    text = str(label)[: limit + 1]
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 

@@ -41,9 +41,9 @@ def views(snapshot: Snapshot, one_case: bool) -> list[View]:
                 continue
             nodes = sorted((node for node in box.nodes if node.inputs), key=lambda n: n.index)
             key: frozenset[Call] | Box = box
-            if box.calls:
+            if box.call:
                 nodes = [n for n in nodes if not one_case or n.case in (None, only)] or nodes
-                depth = len(box.calls[0].lineage) - 1
+                depth = len(box.call.lineage) - 1
                 key = frozenset(node.call.lineage[depth] for node in nodes if node.call)
             if key not in opened:
                 size = len(nodes) if key is box else 0  # calls nest, so they add up to little
@@ -58,7 +58,7 @@ def views(snapshot: Snapshot, one_case: bool) -> list[View]:
 
 def _title(scene: Scene) -> str:
     """An overview goes by what is folded in it: layers, or neurons."""
-    kinds = {box.calls[0].module.kind for box in scene.boxes if box.calls}
+    kinds = {box.call.module.kind for box in scene.boxes if box.call}
     if len(kinds) > 1:
         return f"depth {scene.depth}"
     if not kinds:
@@ -74,7 +74,7 @@ def _cases(scene: Scene) -> list[int]:
 
 
 def _open(parent: View, box: Box, nodes: list[Node]) -> View:
-    if not box.calls:
+    if not box.call:
         return View(legible(at_depth(nodes, parent.scene.depth)), "earlier", parent)
-    scene = inside(nodes, len(box.calls[0].lineage) - 1)
-    return View(scene, box.calls[0].module.name, parent, _cases(scene))
+    scene = inside(nodes, len(box.call.lineage) - 1)
+    return View(scene, box.call.module.name, parent, _cases(scene))
