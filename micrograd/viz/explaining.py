@@ -187,7 +187,11 @@ class _Writer:
 
     def _lines(self, nodes: list[Node]) -> None:
         """One gradient in symbols, and then in the numbers of each case."""
-        written = {node: [*self._sides(node), f.numeral(node.grad or 0.0)] for node in nodes}
+        written = {}
+        for node in nodes:
+            # A slope with no short formula is written as a derivative, which may be the left side.
+            sides = [side for side in self._sides(node) if side != self._gradient(node)]
+            written[node] = [*sides, f.numeral(node.grad or 0.0)]
         is_alike = len({sides[0] for sides in written.values()}) == 1
         for node, sides in written.items():
             first, *later = {side.text: side for side in sides}.values()

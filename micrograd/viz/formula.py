@@ -79,6 +79,10 @@ def divide(a: Formula, b: Formula) -> Formula:
     return Formula(text, rf"\frac{{{a.latex}}}{{{b.latex}}}", PRODUCT)
 
 
+def modulo(a: Formula, b: Formula) -> Formula:
+    return joined([a.within(POWER), b.within(POWER)], " % ", r" \bmod ")
+
+
 def power(a: Formula, b: Formula) -> Formula:
     a = a.within(ATOM)
     text = f"{a.text}²" if b.text == "2" else f"{a.text}^{b.within(ATOM).text}"

@@ -79,7 +79,7 @@ def title(nodes: Sequence[Node]) -> str:
         return name if is_formula else f"{name} = {formula}"
     if op == "×" and names == ["…", "…"] and inputs[0] is inputs[1]:
         return "square"
-    return formula if "…" not in names or (op in ("**", "−", "/") and set(names) != {"…"}) else op
+    return formula if "…" not in names or (op in ("**", "−", "/", "%") and set(names) != {"…"}) else op
 
 
 def _common(names: Sequence[str]) -> str:

@@ -142,6 +142,8 @@ def _written(rule: str, op: str, xs: list[Formula]) -> Formula:
             return f.multiply([x for x in xs if x != ONE])
         case "divide", [a, b]:
             return f.divide(a, b)
+        case "modulo", [a, b]:
+            return f.modulo(a, b)
         case "where", [picked]:
             return picked
         case "negative", [a]:

@@ -6,7 +6,7 @@ import html
 import math
 from collections.abc import Sequence
 
-INFIX = ("+", "−", "×", "/", "**")
+INFIX = ("+", "−", "×", "/", "%", "**")
 
 
 def number(x: float, digits: int = 4) -> str:

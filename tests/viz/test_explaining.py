@@ -67,6 +67,18 @@ def test_a_rule_for_floats_only_is_named_as_a_derivative():
     assert equations(explain(2 * cosine(x), x))["∂E/∂x"][0] == "2 · ∂v1/∂x"
 
 
+def test_a_gradient_is_not_explained_by_itself():
+    x = Value(0.0, label="x")
+    assert equations(explain(micrograd.logsumexp([x, 0.0, 0.0, 0.0]), x)) == {"∂E/∂x": ["0.25"]}
+
+
+def test_a_remainder_is_written_as_in_python(boxes):
+    x = Value(7.0, label="x")
+    assert boxes(micrograd.draw(x % 3))[-1][0] == "x % 3"
+    explanation = explain((x + 1) % 3, x)
+    assert "E = (x + 1) % 3 = 2" in explanation.text and r"\bmod 3" in explanation.latex
+
+
 def test_it_stays_short_where_paths_multiply(moons):
     x = y = Value(1.0, label="x")
     for _ in range(200):

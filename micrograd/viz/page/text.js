@@ -32,7 +32,7 @@ function span(xs) {
 }
 
 function applied(op, operands) {
-  const isInfix = ["+", "−", "×", "/", "**"].includes(op) && operands.length > 1;
+  const isInfix = ["+", "−", "×", "/", "%", "**"].includes(op) && operands.length > 1;
   return isInfix
     ? operands.map(bracketed).join(` ${op} `)
     : `${op}(${operands.map((x) => number(x)).join(", ")})`;
