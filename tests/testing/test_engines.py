@@ -260,6 +260,13 @@ def test_a_method_of_ones_own_is_held_to_its_own_values():
     assert failure(wrong.replace("cube", "gelu"))[0] == "Wrong local derivative in Value.gelu"
 
 
+def test_sinc_may_lack_numpys_pi():
+    sinc = swap(op("exp"), "math.exp(self.data)", "math.sin(self.data) / self.data")
+    sinc = swap(sinc, "(out.data)", "(math.cos(self.data) - out.data) / self.data")
+    engine = build(source(["__mul__"], {}) + swap(sinc, "def exp", "def sinc"))
+    assert "a.sinc()" in check_engine(engine).checked
+
+
 def test_it_is_quiet_works_in_a_thread_and_gives_a_debugger_back(capsys):
     chatty = build(swap(RIGHT["+ only"], "self.grad = 1", "self.grad = 1; print('here')"))
     seen = []

@@ -31,7 +31,7 @@ _OPERATORS = {
 }
 _STANDARD = f"{ONE_INPUT} relu".split()
 # People define these in several ways, so the engine's own value is taken as right.
-_VARIED = "abs ln square reciprocal ReLU leaky_relu elu selu gelu silu swish mish softsign"
+_VARIED = "abs ln square reciprocal sinc ReLU leaky_relu elu selu gelu silu swish mish softsign"
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +65,11 @@ def offered(engine: type, methods: Iterable[str]) -> list[Form]:
         if callable(getattr(engine, name, None))
         for i, t in enumerate(templates)
     ]
-    for name in dict.fromkeys([*_STANDARD, *_VARIED.split(), *methods]):
+    varied = _VARIED.split()
+    for name in dict.fromkeys([*_STANDARD, *varied, *methods]):
         if takes_no_argument(engine, name):
-            own = partial(_own_value, engine, name)
-            on_floats = getattr(micrograd, name) if name in _STANDARD else own
+            is_agreed = name in _STANDARD and name not in varied
+            on_floats = getattr(micrograd, name) if is_agreed else partial(_own_value, engine, name)
             forms.append(Form(name, f"{{0}}.{name}()", on_floats))
     return forms
 
