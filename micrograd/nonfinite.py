@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import isfinite
+from math import isfinite, isnan
 from typing import NamedTuple
 
 from .core import graph
@@ -100,9 +100,7 @@ def _bad_inputs(node: Value) -> list[tuple[Value, float]]:
 
 
 def _origin(node: Value, number: float) -> Fault:
-    """Follow a bad number back to the node that made it from good ones."""
+    """Follow a bad number back to the node that made it from good ones. A nan comes first."""
     while bad := _bad_inputs(node):
-        node, number = min(
-            bad, key=lambda pair: (pair[1] == pair[1], graph.birth(pair[0]))
-        )  # nan first
+        node, number = min(bad, key=lambda pair: (not isnan(pair[1]), graph.birth(pair[0])))
     return Fault(node, False, number)

@@ -50,7 +50,8 @@ class _Check:
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self.run, self.output_names = run, _ = subject.record(subject.point)
+        run, self.output_names = subject.record(subject.point)
+        self.run = run
         if not run.outputs:
             raise ValueError("The function returned no numbers, so there is nothing to check.")
         again, _ = subject.record(subject.point)
@@ -89,12 +90,10 @@ class _Check:
         edges = sum(map(len, self.run.inputs.values()))
         groups = min(len(point), max(_FEWEST_GROUPS, _BUDGET // (edges + len(point))))
         typical = statistics.median(map(abs, point)) or 1.0
-        rates = [
-            r * max(abs(x), typical) for r, x in zip(random_rates(len(point)), point, strict=True)
-        ]
+        rates = random_rates(len(point))
         for n in range(groups):
             members = range(n * len(point) // groups, (n + 1) * len(point) // groups)
-            yield {i: rates[i] for i in members}
+            yield {i: rates[i] * max(abs(point[i]), typical) for i in members}
 
     def _search(self, direction: Direction, guess: bool = True) -> Comparison | None:
         """A wrong slope among these variables. A group that does not pass is split in halves."""

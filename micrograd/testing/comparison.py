@@ -57,8 +57,8 @@ def compare(line: Line, output: int, gradient: list[float], rules: Rules) -> Com
 
 def nonfinite_links(line: Line, root: int) -> list[tuple[int, int]]:
     """The (node, position) of each slope on the way to `root` that is nan or infinite."""
-    felt = adjoints(line.links, root)
     links = line.links
+    felt = adjoints(links, root)
     return [(i, k) for i in links if i in felt for k, _, s in links[i] if not math.isfinite(s)]
 
 

@@ -153,9 +153,8 @@ def _most_credible(found: list[Measurement], claim: Estimate) -> Measurement:
         for other in found:
             if other.estimate.allows(claim) and not other.estimate.allows(best.estimate):
                 # The steps contradict each other, and some side with the claim.
-                return best.widened(
-                    abs(other.estimate.slope - best.estimate.slope) + other.estimate.error
-                )
+                gap = abs(other.estimate.slope - best.estimate.slope)
+                return best.widened(gap + other.estimate.error)
     return best
 
 

@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from ..core import graph
-from ..derivatives.sweeps import Links as Links
-from ..derivatives.sweeps import propagate
+from ..derivatives.sweeps import Links, propagate
 from ..engine import Value
 from . import reach
 from .branches import Taken
@@ -80,11 +79,8 @@ class Evaluation:
         """A bound on the error that the node's own arithmetic adds to its result."""
         op, error = self.ops[node], math.ulp(self.numbers[node])
         if op.arity is None or reach.is_opaque(op):  # a sum rounds at the size of its terms
-            terms = [
-                abs(s * x)
-                for s, x in zip(self.slopes[node], self.arguments(node), strict=True)
-                if s
-            ]
+            pairs = zip(self.slopes[node], self.arguments(node), strict=True)
+            terms = [abs(slope * x) for slope, x in pairs if slope]
             error += EPSILON * math.sqrt(len(terms)) * finite_sum(terms)
         return error
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..core.source import SourceLine
+from ..derivatives.sweeps import Links
 from . import reach
 from .branches import first_difference
-from .evaluation import EPSILON, Direction, Evaluation, Links, adjoints, finite_sum, tangents
+from .evaluation import EPSILON, Direction, Evaluation, adjoints, finite_sum, tangents
 from .subject import Subject
 
 
@@ -81,9 +82,9 @@ class Line:
         return self._measure(run, run.links(self.direction), step, same_shape)
 
     def _strain(self, node: int, moves: list[float]) -> float:
-        return (
-            reach.strain(self.run.ops[node], self.run.arguments(node), moves) if any(moves) else 0.0
-        )
+        if not any(moves):
+            return 0.0
+        return reach.strain(self.run.ops[node], self.run.arguments(node), moves)
 
     def _strays(self, other: Evaluation) -> bool:
         """Whether a gate has flipped, or the input of a nonlinear op has moved far."""
@@ -97,6 +98,7 @@ class Line:
         return False
 
     def _leaks(self, other: Evaluation) -> bool:
+        """Whether a number has moved that has no gradient behind it."""
         run = self.run
         heard = [
             j
@@ -118,13 +120,10 @@ class Line:
                 # An op that has not moved may have lost the step inside, as log(1 + tiny) does.
                 if reach.is_opaque(run.ops[i]) and run.numbers[i] == self.run.numbers[i]:
                     errors[i] += EPSILON * max(1.0, *map(abs, run.arguments(i)))
-        noise = [
-            math.ulp(run.numbers[y])
-            + finite_sum(
-                abs(grad) * errors[i] for i, grad in adjoints(links, y).items() if i in errors
-            )
-            for y in run.outputs
-        ]
+        noise = []
+        for y in run.outputs:
+            felt = (abs(grad) * errors[i] for i, grad in adjoints(links, y).items() if i in errors)
+            noise.append(math.ulp(run.numbers[y]) + finite_sum(felt))
         branch = first_difference(self.run.taken, run.taken)
         return Sample(run.results, noise, run.numbers if same_shape else None, branch)
 

@@ -12,6 +12,8 @@ from math import inf
 from ..core.op import Op, Trait, names_with
 from ..core.special import Derivative
 
+Room = Callable[..., Sequence[float]]  # from an op's inputs, the distance that each may move
+
 
 def _bend(x: float) -> tuple[float]:
     """For ops that bend over a distance of about 1, until underflow makes them straight."""
@@ -45,14 +47,11 @@ def _bell(x: float) -> tuple[float]:
     return (0.5 / max(1.0, abs(x)) if abs(x) < 40 else abs(x) / 32,)
 
 
-def _each(
-    names: str, room: Callable[..., Sequence[float]]
-) -> dict[str, Callable[..., Sequence[float]]]:
+def _each(names: str, room: Room) -> dict[str, Room]:
     return dict.fromkeys(names.split(), room)
 
 
-# For each input of an op, the distance that it may move.
-_ROOM = {
+_ROOM: dict[str, Room] = {
     **_each("exp expm1 sinh cosh tanh sigmoid softplus tanh_slope sigmoid_slope", _bend),
     **_each("log log2 log10 sqrt cbrt relu abs step sign", lambda x: (abs(x) / 4,)),
     **_each("asin acos atanh", lambda x: ((1 - abs(x)) / 4,)),
@@ -102,7 +101,6 @@ def strain(op: Op, inputs: Sequence[float], moves: Sequence[float]) -> float:
         rooms, moves = [_bend(x - top)[0] for x in inputs], [move - lead for move in moves]
     else:
         rooms = _ROOM[op.name](*inputs)
-    pairs = [
-        (abs(move), room) for move, room in zip(moves, rooms, strict=True) if 0 < abs(move) < inf
-    ]
-    return max((move / room if room else inf for move, room in pairs if room >= 0), default=0.0)
+    pairs = zip(map(abs, moves), rooms, strict=True)
+    shares = [move / room if room else inf for move, room in pairs if 0 < move < inf and room >= 0]
+    return max(shares, default=0.0)

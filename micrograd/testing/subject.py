@@ -1,4 +1,4 @@
-"""The function under check, seen as a map from a flat list of numbers to a run."""
+"""The function under check, seen as a map from a flat list of numbers to an `Evaluation`."""
 
 from __future__ import annotations
 
@@ -20,11 +20,12 @@ from .closures import preserved
 from .evaluation import Evaluation
 
 _MOST_PARTIALS = 8  # with more variables, a higher order follows one random mix of them
+_RESULT = "The result of the function"  # as errors call it
 
 
 @dataclass(frozen=True)
 class Subject:
-    run: Callable[[Sequence[Value]], Any]  # the result, from the variables
+    function: Callable[[Sequence[Value]], Any]  # of the variables
     point: list[float]
     names: list[str]
     weights: Sequence[Value] = ()  # if any, these are the variables, and they move in place
@@ -37,9 +38,7 @@ class Subject:
             for v, x in zip(self.weights, point, strict=False):
                 v.data = x
             watch = Branches(variables, of_weights=bool(self.weights))
-            results, form = trees.flatten(
-                watch.run(self.run, variables), "The result of the function"
-            )
+            results, form = trees.flatten(watch.run(self.function, variables), _RESULT)
             outputs = [y if isinstance(y, Value) else Value(y) for y in results]
             names = _paths("f", form)
             for _ in range(self.order - 1):
@@ -87,7 +86,7 @@ def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
     form = (tuple, [form for _, form in flat])
     passed = {id(x) for x in leaves if isinstance(x, Value)}
 
-    def run(variables: Sequence[Value]) -> Any:
+    def function(variables: Sequence[Value]) -> Any:
         arguments = trees.as_arguments(form, variables, scope.current())
         trees.note_numpy_scalars(tuple(args), arguments, scope.current())
         try:
@@ -108,7 +107,7 @@ def of_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Subject:
 
     point = [x.data if isinstance(x, Value) else x for x in leaves]
     names = [name for x, (_, part) in zip(labels, flat, strict=True) for name in _paths(x, part)]
-    return Subject(run, point, names)
+    return Subject(function, point, names)
 
 
 def of_weights(f: Callable[..., Any], args: Sequence[Any], wrt: Any) -> Subject:
@@ -135,7 +134,7 @@ def of_weights(f: Callable[..., Any], args: Sequence[Any], wrt: Any) -> Subject:
             )
         names.setdefault(v, name)
 
-    def run(_: Sequence[Value]) -> Any:
+    def function(_: Sequence[Value]) -> Any:
         began = now()
         result = f(*args)
         older = [v for v in _behind(result) if graph.birth(v) < began]
@@ -147,9 +146,10 @@ def of_weights(f: Callable[..., Any], args: Sequence[Any], wrt: Any) -> Subject:
         return result
 
     with preserved(names):
-        in_model = {} if isinstance(wrt, dict) else _names_in_model(_behind(run(())), names.keys())
+        nodes = [] if isinstance(wrt, dict) else _behind(function(()))
+    in_model = _names_in_model(nodes, names.keys())
     shown = [str(v.label or in_model.get(v, name)) for v, name in names.items()]
-    return Subject(run, [v.data for v in names], shown, weights=list(names))
+    return Subject(function, [v.data for v in names], shown, weights=list(names))
 
 
 def _names_in_model(nodes: Sequence[Value], weights: Set[Value]) -> dict[Value, str]:
@@ -181,7 +181,7 @@ def random_rates(count: int) -> list[float]:
 
 
 def _behind(result: Any) -> list[Value]:
-    leaves, _ = trees.flatten(result, "The result of the function")
+    leaves, _ = trees.flatten(result, _RESULT)
     return graph.walk(y for y in leaves if isinstance(y, Value))
 
 

@@ -39,10 +39,12 @@ def draw(
         raise _refusal(depth, 0, f"over {ops:,} boxes, and the limit is {LIMIT.boxes:,}")
     snapshot = Snapshot(outputs, grads="held" if grads and outputs.are_foreign else grads)
     if depth is None:
-        first, *deeper = comfortable(snapshot.nodes, snapshot.levels)
-        *_, scene = first, *(scene for scene in deeper if not scene.is_tangled())
-    elif excess := (scene := at_depth(snapshot.nodes, depth)).excess(LIMIT):
-        raise _refusal(depth, snapshot.levels, excess)
+        shallowest, *deeper = comfortable(snapshot.nodes, snapshot.levels)
+        scene = next((s for s in reversed(deeper) if not s.is_tangled()), shallowest)
+    else:
+        scene = at_depth(snapshot.nodes, depth)
+        if excess := scene.excess(LIMIT):
+            raise _refusal(depth, snapshot.levels, excess)
     detail = style.Detail(grads=bool(grads), slopes=snapshot.has_slopes)
     picture = dot.picture(scene, rankdir, detail)
     dot.add_caption(picture, [*notes(scene, snapshot), *filter(None, [snapshot.alarm])], detail)
@@ -70,8 +72,8 @@ def notes(scene: Scene, snapshot: Snapshot) -> list[str]:
     said = []
     if snapshot.has_slopes and any(map(style.link_text, scene.links)):
         said.append("Values follow the arrows. A grad goes back along one, times its slope.")
-    if snapshot.units and any(node.name and node.call and node.call.module.unit for node in nodes):
-        said.append(snapshot.units)
+    if any(node.name and node.in_unit for node in nodes):
+        said.append(snapshot.key_to_units)
     if snapshot.grads == "held":
         said.append("Each grad is the one that the node holds now.")
     elif snapshot.grads and len(snapshot.roots) > 1:
@@ -81,9 +83,8 @@ def notes(scene: Scene, snapshot: Snapshot) -> list[str]:
         said.append(f"Only the part near the result is shown.{whole}")
     if any(box.copies > 1 for box in scene.boxes):
         said.append("Repeated work shares a box, which shows the range of its numbers.")
-    if any(
-        style.hue(g) == style.MIXED and style.largest(g) for g in map(style.gradients, scene.boxes)
-    ):
+    gradients = map(style.gradients, scene.boxes)
+    if any(style.hue(grads) == style.MIXED and style.largest(grads) for grads in gradients):
         said.append("A grey box has gradients of both signs.")
     if any(node.changed for node in nodes):
         said.append(CHANGED)

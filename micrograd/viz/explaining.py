@@ -144,14 +144,11 @@ class _Writer:
         elif len(cases) > MAX_CASES:
             shown = [node for node in shown if node.case in (None, largest)]
         self.cases = sorted({node.case for node in shown if node.case is not None})
+        count = self.snapshot.cases
         if len(cases) == 1:
-            self._say(
-                f"Of {self.snapshot.cases:,} cases, only case {cases[0] + 1} passes anything back."
-            )
+            self._say(f"Of {count:,} cases, only case {cases[0] + 1} passes anything back.")
         elif len(self.cases) == 1:
-            self._say(
-                f"The numbers are those of case {self.cases[0] + 1} of {self.snapshot.cases:,}."
-            )
+            self._say(f"The numbers are those of case {self.cases[0] + 1} of {count:,}.")
         return shown
 
     def _derive(self, shown: list[Node]) -> None:
@@ -159,7 +156,7 @@ class _Writer:
         skipped = max(0, len(shown) - MAX_LINES) if len(self.cases) < 2 else 0
         shown[MAX_LINES // 2 : MAX_LINES // 2 + skipped] = []
         for node in sorted(shown, key=lambda node: node.index):
-            self._name(node)
+            self._name(node)  # so that new names count up in the order of the forward pass
         namesakes = defaultdict(list)  # one from each case
         for node in shown:
             namesakes[self._name(node)].append(node)
@@ -219,9 +216,8 @@ class _Writer:
             symbols = [*once, *map(f.over_cases, dict.fromkeys(each))]
         if rest:
             are_cases = len({*map(_case, rest)} - {None, *self.cases}) == len(rest)
-            symbols.append(
-                f.words(f"({counted(len(rest), 'other case' if are_cases else 'other term')})")
-            )
+            noun = "other case" if are_cases else "other term"
+            symbols.append(f.words(f"({counted(len(rest), noun)})"))
             numbers.append(f.numeral(sum(map(_size, rest))))
         return f.add(symbols), f.add(numbers)
 
@@ -242,7 +238,7 @@ class _Writer:
             if coefficient and formula != ONE:
                 factors.append((formula, hop.slope / coefficient))
         if scale != 1:
-            factors.insert(end is not self.root, (f.numeral(scale, constant), scale))
+            factors.insert(0 if end is self.root else 1, (f.numeral(scale, constant), scale))
         return f.multiply([s for s, _ in factors]), f.multiply([f.numeral(x) for _, x in factors])
 
     def _glossary(self) -> None:
@@ -268,8 +264,8 @@ class _Writer:
             if any(remarks):
                 parts.append(f.words(f"({'; '.join(filter(None, remarks))})"))
             self.rows.append((symbol, f.joined(parts, "   ", r" \quad ")))
-        if self.snapshot.units and any(n.call and n.call.module.unit for n in self.names.given):
-            self._say(self.snapshot.units)
+        if any(node.in_unit for node in self.names.given):
+            self._say(self.snapshot.key_to_units)
         if any(node.changed for node in self.snapshot.nodes):
             self._say(CHANGED)
         if self.snapshot.alarm:

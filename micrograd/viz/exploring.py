@@ -46,7 +46,6 @@ class Page:
         self, view: View, found: list[View], table: Table, snapshot: Snapshot
     ) -> dict[str, Any]:
         scene = view.scene
-        place = {box: i for i, box in enumerate(scene.boxes)}
         sources = (dot.picture(scene, way, style.Detail(blank=True)).source for way in ("LR", "TB"))
         return {
             "title": view.title,
@@ -61,8 +60,8 @@ class Page:
             ],
             "links": [
                 {
-                    "source": place[link.source],
-                    "target": place[link.target],
+                    "source": scene.place[link.source],
+                    "target": scene.place[link.target],
                     "edges": table.edges_of(link),
                     "count": len(link.edges),
                     "repeats": style.repeats(link),

@@ -16,15 +16,9 @@ import graphviz
 from ..core.extras import can_install
 
 FORMATS = ("svg", "png", "pdf")
-INSTALL = (
-    "Pictures need Graphviz: "
-    + (
-        'in the micrograd folder, run pip install ".[all]", or '
-        if can_install("pygraphviz")
-        else ""
-    )
-    + "install Graphviz itself (https://graphviz.org/download/)."
-)
+ITSELF = "Graphviz itself (https://graphviz.org/download/)"
+BY_PIP = 'in the micrograd folder, run pip install ".[all]", or '
+INSTALL = f"Pictures need Graphviz: {BY_PIP if can_install('pygraphviz') else ''}install {ITSELF}."
 
 
 class GraphvizMissing(graphviz.ExecutableNotFound):  # type: ignore[misc]
@@ -101,8 +95,8 @@ def _bundled(engine: str, format: str, sources: Sequence[str], options: dict[str
         reason = said[-1] if said else f"exit status {run.returncode}"
         if reason.startswith(("ImportError", "ModuleNotFoundError")):
             raise GraphvizMissing(
-                f"Pictures need Graphviz, and pygraphviz does not load here ({reason}). Install "
-                "Graphviz itself (https://graphviz.org/download/)."
+                f"Pictures need Graphviz, and pygraphviz does not load here ({reason}). "
+                f"Install {ITSELF}."
             )
         raise RuntimeError(f"The Graphviz in pygraphviz could not draw this as {format}: {reason}")
     return run.stdout

@@ -44,6 +44,11 @@ class Node:
         return None if self.grad is None or slope is None else self.grad * slope
 
     @property
+    def in_unit(self) -> bool:
+        """Whether it was made by a neuron that has a number."""
+        return bool(self.call and self.call.module.unit)
+
+    @property
     def is_wide(self) -> bool:
         return len(self.inputs) > 2 * SMALL_DOT + 1
 
@@ -72,14 +77,16 @@ def title(nodes: Sequence[Node]) -> str:
             _common([constant(v.value) if v.kind == "constant" else v.name for v in column])
             for column in zip(*(node.inputs for node in nodes), strict=True)
         ]
-        names = [name if 0 < len(name) <= 8 else "…" for name in names]
+        names = [short if 0 < len(short) <= 8 else "…" for short in names]
     formula = "sum" if op == "+" and len(inputs) > 2 else applied(op, names) if names else op
     if name:  # a label such as x1*w1 is the formula already
         is_formula = name.startswith(f"{op}(") or any(SYMBOLS.get(c, c) == op for c in name)
         return name if is_formula else f"{name} = {formula}"
     if op == "×" and names == ["…", "…"] and inputs[0] is inputs[1]:
         return "square"
-    return formula if "…" not in names or (op in ("**", "−", "/", "%") and set(names) != {"…"}) else op
+    return (
+        formula if "…" not in names or (op in ("**", "−", "/", "%") and set(names) != {"…"}) else op
+    )
 
 
 def _common(names: Sequence[str]) -> str:

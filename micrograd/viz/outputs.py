@@ -20,10 +20,13 @@ class Outputs:
         if not given:
             raise ValueError("The list of outputs is empty. Pass a Value, or a list of Values.")
         self.are_foreign = all(map(is_foreign, given))
-        if not self.are_foreign and any(map(is_foreign, given)):
-            raise TypeError("The outputs come from two engines. Draw each engine's by themselves.")
-        for output in () if self.are_foreign else given:
-            check_root(output)
+        if not self.are_foreign:
+            if any(map(is_foreign, given)):
+                raise TypeError(
+                    "The outputs come from two engines. Draw each engine's by themselves."
+                )
+            for output in given:
+                check_root(output)
         self.twins = Twins(given if self.are_foreign else ())
         self.values: list[Value] = list(map(self.ours, given))
         self.nodes = graph.walk(self.values)

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from .folding import Box, add_leaves, fold, homes, join_sums, stack
@@ -42,6 +43,10 @@ class Scene:
     depth: int
 
     @cached_property
+    def place(self) -> dict[Box, int]:
+        return {box: i for i, box in enumerate(self.boxes)}
+
+    @cached_property
     def links(self) -> list[Link]:
         """An op has one per input, so x * x has two. Among folded calls there is room for one."""
         home, has_calls = homes(self.boxes), any(box.call for box in self.boxes)
@@ -57,11 +62,10 @@ class Scene:
                         links[key] = Link(source, box, [])
                     links[key].edges.append((node, position))
         # A sum's terms come in the order in which they were added.
-        place = {box: i for i, box in enumerate(self.boxes)}
         return sorted(
             links.values(),
             key=lambda link: (
-                place[link.target],
+                self.place[link.target],
                 link.target.role == "sum" and min(n.index for n, _ in link.edges),
             ),
         )
@@ -69,9 +73,8 @@ class Scene:
     @cached_property
     def columns(self) -> dict[Box, int]:
         """How many links lie between each box and the result, on the longest way."""
-        order = {box: i for i, box in enumerate(self.boxes)}
         column = dict.fromkeys(self.boxes, 0)
-        for link in sorted(self.links, key=lambda link: -order[link.target]):
+        for link in sorted(self.links, key=lambda link: -self.place[link.target]):
             column[link.source] = max(column[link.source], column[link.target] + 1)
         return column
 
@@ -132,10 +135,9 @@ def comfortable(nodes: Sequence[Node], levels: int) -> Iterator[Scene]:
     if levels and not scene.fits(COMFORTABLE):
         scene = at_depth(nodes, 0)
     yield legible(scene)
-    for depth in range(2, levels + 1) if scene.depth else ():
-        if not (scene := at_depth(nodes, depth)).fits(COMFORTABLE):
-            return
-        yield scene
+    if scene.depth:
+        deeper = (at_depth(nodes, depth) for depth in range(2, levels + 1))
+        yield from takewhile(lambda scene: scene.fits(COMFORTABLE), deeper)
 
 
 def legible(scene: Scene, size: Size = LEGIBLE) -> Scene:

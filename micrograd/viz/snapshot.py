@@ -36,49 +36,42 @@ class Snapshot:
     def __init__(self, outputs: Outputs, *, grads: Grads = True, split_dots: bool = True) -> None:
         if outputs.twins.doubt and grads is True:
             raise ValueError(outputs.twins.doubt)
-        values, tree = outputs.nodes, outputs.tree
+        tree = outputs.tree
         self.grads = grads
         # Our slopes beside a learner's gradients would pass for the work of their engine.
         self.has_slopes = grads is True or (grads == "held" and not outputs.are_foreign)
         self.levels = max((len(call.lineage) for call in tree.made_in.values()), default=0)
+        self.totals = {firing.total for firing in tree.firings.values()}
         self.nodes: list[Node] = []
         self.of: dict[Value, Node] = {}
-        self._split_dots, self._owners = split_dots and grads != "held", tree.owners()
-        self._made_in = tree.made_in
-        self._fed: dict[tuple[Call, int, str], Node] = {}
-        self._places = {
+
+        self._split_dots = split_dots and grads != "held"
+        self._made_in, self._owners = tree.made_in, tree.owners()
+        self._are_foreign, self._starts_of_sums = outputs.are_foreign, outputs.twins.starts_of_sums
+        self._terms = {term for firing in tree.firings.values() for term in firing.terms}
+        self._layer_inputs: dict[tuple[Call, int, str], Node] = {}  # by layer, position and number
+        self._input_places = {
             x: (call.parent or call, i)
             for call, firing in reversed(tree.firings.items())
             for i, (_, x) in enumerate(firing.terms)
             if graph.operation(x) is None and not x.label and x not in self._owners
         }
-        self._are_foreign, self._starts_of_sums = outputs.are_foreign, outputs.twins.starts_of_sums
-        self._tolerance = 1e-6 + 1000 * outputs.twins.rounding  # of a stored grad
-        self._terms = {term for firing in tree.firings.values() for term in firing.terms}
-        for value in values:
+        for value in outputs.nodes:
             if graph.operation(value) is not None:
                 self._add_op(value)
         self.roots = [self.of.get(v) or self._add_leaf(v, v.data) for v in outputs.values]
         for root in self.roots:
             root.is_root = True
+
         self.cases = mark_cases(self.nodes)
-        self.totals = {firing.total for firing in tree.firings.values()}
-        self._name_units(tree.firings)
+        self.key_to_units = self._name_units(tree.firings)
         if grads is True:
             self._add_gradients()
+            self._mark_other_passes(tolerance=1e-6 + 1000 * outputs.twins.rounding)
         elif grads:
             for value, node in self.of.items():
                 node.grad = (node.grad or 0.0) + value.grad
-        finite = all(isfinite(node.value) and isfinite(node.grad or 0.0) for node in self.nodes)
-        faults = (fault for root in outputs.values if (fault := diagnose(root)))
-        fault = None if finite else next(faults, None)
-        self.faulty = self.of[fault.node] if fault else None
-        self.alarm = f"Not finite: {readable(fault, 300)}" if fault else ""
-        if start := self.faulty:
-            start.faulty = True
-            if start.name and not start.inputs:
-                case = "" if start.case is None else f" of case {start.case + 1}"
-                self.alarm = f"Not finite: {start.path}{case} is {start.value}"
+        self.faulty, self.alarm = self._mark_fault(outputs.values)
 
     def _add(self, node: Node) -> Node:
         node.index = len(self.nodes)
@@ -94,12 +87,12 @@ class Snapshot:
     def _add_leaf(self, value: Value, held: float) -> Node:
         kind = "constant" if graph.is_constant(value) or value in self._starts_of_sums else "input"
         node = Node(value, kind, "", held, self._made_in.get(value))
-        if value in self._places:
-            layer, i = self._places[value]
+        if value in self._input_places:
+            layer, i = self._input_places[value]
             node.kind, node.name = "input", f"input[{i}]"
             if kind == "constant" or self._are_foreign:
                 # Each neuron of a layer may have wrapped the same plain number for itself.
-                first = self.of[value] = self._fed.setdefault((layer, i, repr(held)), node)
+                first = self.of[value] = self._layer_inputs.setdefault((layer, i, repr(held)), node)
                 if first is not node:
                     return first
         if owner := self._owners.get(value):
@@ -125,16 +118,11 @@ class Snapshot:
             self._split(node)
         self._add(node)
 
-    def _name_units(self, firings: dict[Call, Firing]) -> None:
-        """As in the paper, unit 5 has the total input x5 and the output y5."""
+    def _name_units(self, firings: dict[Call, Firing]) -> str:
+        """As in the paper, unit 5 has the total input x5 and the output y5. Return the key."""
         labels = {node.name for node in self.nodes}
         clash = any(f"{c}{call.module.unit}" in labels for call in firings for c in "xy")
         x, y = ("net", "out") if clash else ("x", "y")
-        self.units = ""  # the key to these names
-        if any(call.module.unit for call in firings):
-            self.units = (
-                f"Neurons are numbered: {x}1 is neuron 1's total input, and {y}1 its output."
-            )
         for call, firing in firings.items():
             unit = call.module.unit
             for letter, value in [(y, call.outputs[0]), (x, firing.total)] if unit else ():
@@ -149,6 +137,7 @@ class Snapshot:
                     weight.name = weight.name or name
                 if unit and weight.owner is call.module and not (value.label or weight.symbol):
                     weight.symbol = re.sub(r"^[^\[.]+", rf"\g<0>{unit}", weight.name)
+        return f"Neurons are numbered: {x}1 is neuron 1's total input, and {y}1 its output."
 
     def _split(self, dot: Node) -> None:
         bias, terms = dot.inputs[0], len(dot.inputs) // 2
@@ -177,13 +166,27 @@ class Snapshot:
             for i, v in enumerate(node.inputs):
                 if (flow := node.flow(i)) is not None:
                     v.grad = flow if v.grad is None else v.grad + flow
+
+    def _mark_other_passes(self, tolerance: float) -> None:
         held: dict[Node, float] = defaultdict(float)
         for value, node in self.of.items():
             if graph.is_variable(value):
                 held[node] += value.grad
         for node, grad in held.items():
-            if grad and _differ(grad, node.grad or 0.0, self._tolerance):
+            if grad and _differ(grad, node.grad or 0.0, tolerance):
                 node.other_passes = f".grad holds {number(grad)}"
+
+    def _mark_fault(self, outputs: list[Value]) -> tuple[Node | None, str]:
+        """The node where a nan or inf began, and a sentence about it."""
+        is_finite = all(isfinite(node.value) and isfinite(node.grad or 0.0) for node in self.nodes)
+        if is_finite or not (fault := next(filter(None, map(diagnose, outputs)), None)):
+            return None, ""
+        start = self.of[fault.node]
+        start.faulty = True
+        if start.name and not start.inputs:
+            case = "" if start.case is None else f" of case {start.case + 1}"
+            return start, f"Not finite: {start.path}{case} is {start.value}"
+        return start, f"Not finite: {readable(fault, 300)}"
 
 
 def _differ(a: float, b: float, tolerance: float = 0.0) -> bool:

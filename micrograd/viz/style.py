@@ -105,9 +105,7 @@ def box_text(box: Box) -> dict[str, str]:
 def _heading(box: Box) -> tuple[str, str]:
     node = box.nodes[0]
     cases = len({n.case for n in box.results} - {None})
-    often = (
-        f"{box.copies:,} {'cases' if cases == box.copies else 'times'}" if box.copies > 1 else ""
-    )
+    often = counted(box.copies, "case" if cases == box.copies else "time") if box.copies > 1 else ""
     if box.role == "rest":
         kinds = Counter(n.op or n.kind for n in box.nodes if n.source is not None)
         about = "   ".join(f"{kind}: {n:,}" for kind, n in kinds.most_common(3))
@@ -117,7 +115,7 @@ def _heading(box: Box) -> tuple[str, str]:
         outputs, weights = box.results[: len(box.results) // box.copies], len(module.weights)
         first, last = outputs[0], outputs[-1]
         if len(outputs) > 1:
-            are_units = all(n.name and n.call and n.call.module.unit for n in outputs)
+            are_units = all(n.name and n.in_unit for n in outputs)
             gives = f"{first.name} … {last.name}" if are_units else counted(len(outputs), "output")
         elif first.op in ("dot", "+"):
             gives = first.name

@@ -33,7 +33,7 @@ class Names:
         # By name, the cases that use it. Each case of a batch has the same symbols.
         self._taken: dict[str, list[int | None]] = defaultdict(list)
         self._labels = {node.name for node in nodes} | {node.symbol for node in nodes}
-        self._has_units = any(node.call and node.call.module.unit for node in nodes)
+        self._has_units = any(node.in_unit for node in nodes)
         self.closed = False  # once true, a node with no symbol yet is written as …
 
     def name(self, node: Node, letter: str = "v") -> Formula:

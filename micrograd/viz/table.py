@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from ..core.op import TABLE, Op
 from .folding import Box
 from .nodes import Node
-from .recipes import for_json, ops_in, recipe
+from .recipes import Recipe, for_json, ops_in, recipe
 from .scene import Link, Scene
 from .snapshot import Snapshot
 
@@ -30,7 +30,7 @@ class Table:
     def __init__(self, snapshot: Snapshot, evaluable: Collection[str]) -> None:
         """`evaluable` names the ops whose formulas the page has."""
         self._snapshot = snapshot
-        self._recipes: dict[tuple[Op | None, int], dict[str, Any]] = {}
+        self._recipes: dict[tuple[Op | None, int], Recipe] = {}
         edges = sum(len(node.inputs) for node in snapshot.nodes)
         self.is_sample = edges > MAX_EDGES
         if self.is_sample:
@@ -109,7 +109,7 @@ class Table:
             "whyStill": self.why_still,
         }
         kinds: dict[tuple[str, Op | None, int], int] = {}
-        kind_of = [(n.op, None if self.why_still else n.rule, len(n.inputs)) for n in ids]
+        kind_of = ((n.op, None if self.why_still else n.rule, len(n.inputs)) for n in ids)
         columns["kind"] = [kinds.setdefault(kind, len(kinds)) for kind in kind_of]
         columns["kinds"] = [
             {"op": op, "arity": arity, "recipe": self._recipes.get((rule, arity))}

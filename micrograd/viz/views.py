@@ -32,7 +32,7 @@ def views(snapshot: Snapshot, one_case: bool) -> list[View]:
         View(scene, _title(scene), cases=[] if one_case else _cases(scene))
         for scene in comfortable(snapshot.nodes, snapshot.levels)
     ]
-    only = (snapshot.faulty and snapshot.faulty.case) or 0
+    case = (snapshot.faulty and snapshot.faulty.case) or 0
     opened: dict[frozenset[Call] | Box, View] = {}
     boxes, work = 0, 0
     for view in found:
@@ -42,11 +42,11 @@ def views(snapshot: Snapshot, one_case: bool) -> list[View]:
             nodes = sorted((node for node in box.nodes if node.inputs), key=lambda n: n.index)
             key: frozenset[Call] | Box = box
             if box.call:
-                nodes = [n for n in nodes if not one_case or n.case in (None, only)] or nodes
+                nodes = [n for n in nodes if not one_case or n.case in (None, case)] or nodes
                 depth = len(box.call.lineage) - 1
                 key = frozenset(node.call.lineage[depth] for node in nodes if node.call)
             if key not in opened:
-                size = len(nodes) if key is box else 0  # calls nest, so they add up to little
+                size = 0 if box.call else len(nodes)  # calls nest, so they add up to little
                 is_full = boxes > MAX_BOXES or len(found) >= MAX_VIEWS or work + size > MAX_NODES
                 if is_full or not nodes:
                     continue

@@ -163,9 +163,9 @@ class _Search:
     def _is_refused(self, form: Form) -> bool:
         """Whether the engine turns the form down by design, as it may `a ** b`."""
 
-        def is_turned_down(form: Form, *kinds: type[Exception]) -> bool:
+        def is_turned_down(form: Form, kind: type[Exception]) -> bool:
             return all(
-                isinstance(t.error, kinds)
+                isinstance(t.error, kind)
                 and not isinstance(t.error, (NameError, RecursionError, NoNode))
                 for t in self.first_tries[form]
             )
@@ -173,9 +173,8 @@ class _Search:
         siblings = [other for other in self.first_tries if other.method == form.method]
         # If none of a method's forms runs, the first is kept, to fail.
         may_go = form is not siblings[0] or not all(is_turned_down(f, Exception) for f in siblings)
-        return is_turned_down(
-            form, Exception if form.is_optional and may_go else NotImplementedError
-        )
+        refusal = Exception if form.is_optional and may_go else NotImplementedError
+        return is_turned_down(form, refusal)
 
     def _trials(self, form: Form) -> Iterator[Trial]:
         """Those to try once all forms before this one have passed."""

@@ -99,11 +99,8 @@ def _neighbours(program: Program, forms: Sequence[Form]) -> Iterator[list[Node]]
         for k, j in itertools.product(range(form.arity), range(i)):
             yield replacing(i, Step(form, (*operands[:k], j, *operands[k + 1 :])))
         for k, j in enumerate(operands):  # a new leaf, as line 0, in place of a shared node
-            shifted = [
-                _shifted(node)
-                for node in replacing(i, Step(form, (*operands[:k], -1, *operands[k + 1 :])))
-            ]
-            yield [program.values[j], *shifted]
+            step = Step(form, (*operands[:k], -1, *operands[k + 1 :]))
+            yield [program.values[j], *map(_shifted, replacing(i, step))]
 
 
 def _shifted(node: Node) -> Node:

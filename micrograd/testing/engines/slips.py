@@ -44,17 +44,14 @@ def describe(trial: Trial, forms: Sequence[Form], varies: bool) -> str:
         if line < len(program.values):
             lines[line + 1 :] = [f"print(type({NAMES[line]}.data))  # should be a number"]
         else:
-            lines += [
-                f"print(type({x}.grad))  # should be a number" for x in NAMES[: len(program.point)]
-            ]
+            leaves = NAMES[: len(program.point)]
+            lines += [f"print(type({x}.grad))  # should be a number" for x in leaves]
     elif trial.error:
-        slip = _error(trial, trial.error)
-        if len(trial.nodes) < len(program.values):
-            del lines[len(trial.nodes) + 1 :]
+        slip, line = _error(trial, trial.error), len(trial.nodes)
+        if line < len(program.values):
+            del lines[line + 1 :]
         if isinstance(trial.error, NoNode):
-            lines.append(
-                f"print({NAMES[len(trial.nodes)]})  # {trial.error}, but should be a {name}"
-            )
+            lines.append(f"print({NAMES[line]})  # {trial.error}, but should be a {name}")
     elif (leaf := trial.node_as_grad) is not None:
         slip = _forgotten_data(trial, leaf)
         lines.append(f"print(type({NAMES[leaf]}.grad))  # {name}, but should be a number")
@@ -101,9 +98,8 @@ def _error(trial: Trial, error: BaseException) -> Slip:
     if method == "backward":
         method = probes.owner_of_closure(trial.engine, error) or method
     if isinstance(error, NoNode):
-        return Slip(
-            "No node returned", method, f"It gave {error}. Make a new node, and return out."
-        )
+        advice = f"It gave {error}. Make a new node, and return out."
+        return Slip("No node returned", method, advice)
     modules = [frame.f_globals.get("__name__") for frame, _ in walk_tb(error.__traceback__)]
     place = f"\nIt was at {last_line(error)}" if any(map(is_users, modules)) else ""
     if isinstance(error, Endless):
@@ -167,24 +163,21 @@ def _wrong_gradient(trial: Trial, forms: Sequence[Form]) -> Slip:
     # One point could fit a slip by chance.
     others = (Trial(trial.engine, p) for p in searching.elsewhere(program, Random(0)))
     trials = [trial, *itertools.islice((t for t in others if t.failed and not t.error), 4)]
-    slip = len(program.steps) <= _MOST_STEPS and (_of_an_op(trials) or _of_the_walk(trials))
-    inner, *later = program.steps
-    if (
-        not slip
-        and len(later) == 1
-        and sum(s.form.arity for s in program.steps) < len(program.values)
-    ):
+    if len(program.steps) <= _MOST_STEPS and (slip := _of_an_op(trials) or _of_the_walk(trials)):
+        return slip
+    shares_no_node = sum(step.form.arity for step in program.steps) < len(program.values)
+    if len(program.steps) == 2 and shares_no_node:
+        inner = program.steps[0].form
         advice = (
-            f"{inner.form} is right as the last step, but not with a step after it. Multiply the "
+            f"{inner} is right as the last step, but not with a step after it. Multiply the "
             "whole slope by out.grad, once. Are some brackets missing?"
         )
-        return Slip("Forgotten out.grad", inner.form.method, advice)
-    return slip or Slip(
-        "Wrong gradient",
-        "backward",
+        return Slip("Forgotten out.grad", inner.method, advice)
+    advice = (
         "Each op is right alone, but not in this program. Print each node's grad, from the last "
-        "to the first, and find the first that is wrong.",
+        "to the first, and find the first that is wrong."
     )
+    return Slip("Wrong gradient", "backward", advice)
 
 
 def _of_all_ops(tries: dict[Form, list[Trial]], trial: Trial) -> Slip | None:
@@ -197,11 +190,7 @@ def _of_all_ops(tries: dict[Form, list[Trial]], trial: Trial) -> Slip | None:
         return Slip("No starting gradient", "backward", advice)
     # With two leaves there are three nodes, and so three turns of the loop.
     plain = [f for f in tries if f.arity == 2 and f.method in ("__mul__", "__add__")]
-    thrice = [t for f in plain for t in tries[f]]
-    if len(plain) == 2 and all(
-        t.grads and t.first_wrong(t.grads, [3 * s for s in t.program.gradient]) is None
-        for t in thrice
-    ):
+    if len(plain) == 2 and all(t.grads and _is_times(t, 3) for f in plain for t in tries[f]):
         advice = (
             "The result passes its gradient on once for each node in the graph. Is self written "
             "where the walk's own node is meant? Write topo.append(v) and node._backward(), not "
@@ -211,8 +200,7 @@ def _of_all_ops(tries: dict[Form, list[Trial]], trial: Trial) -> Slip | None:
     if not others or form is not next(iter(tries)):
         return None
     peer = max(others, key=lambda f: f.arity)
-    pairs = [(t, [2 * s for s in t.program.gradient]) for t in tries[form] + tries[peer]]
-    if all(t.first_wrong(t.grads, doubled) is None for t, doubled in pairs):
+    if all(_is_times(t, 2) for t in tries[form] + tries[peer]):
         return _visited_twice(NAMES[len(trial.program.point)])
     if not any(any(t.grads) for t in everything):
         advice = (
@@ -225,6 +213,11 @@ def _of_all_ops(tries: dict[Form, list[Trial]], trial: Trial) -> Slip | None:
         advice = "Every node's grad is set to 1. Only the result's starts at 1: set it once."
         return Slip("Wrong first grad", "backward", advice)
     return None
+
+
+def _is_times(trial: Trial, factor: int) -> bool:
+    """Whether the engine's grads are that multiple of the right ones."""
+    return trial.first_wrong(trial.grads, [factor * s for s in trial.program.gradient]) is None
 
 
 def _of_one_step(trial: Trial, forms: Sequence[Form]) -> Slip:
@@ -256,11 +249,8 @@ def _of_an_op(trials: Sequence[Trial]) -> Slip | None:
     program, nodes = trials[0].program, trials[0].nodes
     for i, (form, operands) in program.numbered.items():
         for j in operands:
-            if (
-                j in program.numbered
-                and not _holds(nodes[i], nodes[j])
-                and fitting_order(trials, 0)
-            ):
+            is_missing = j in program.numbered and not _holds(nodes[i], nodes[j])
+            if is_missing and fitting_order(trials, 0):
                 advice = (
                     f"{NAMES[i]} = {program.formula(i)} does not list {NAMES[j]} among its "
                     f"children, so backward() never goes past {NAMES[j]}. Give the new node all "

@@ -93,9 +93,8 @@ class Trial:
     @property
     def failed(self) -> bool:
         """Giving up is no failure if a step gives up alone too. Otherwise the graph caused it."""
-        if self.gave_up and any(
-            Trial(self.engine, p).gave_up for p in self.program.pieces.values()
-        ):
+        alone = (Trial(self.engine, piece) for piece in self.program.pieces.values())
+        if self.gave_up and any(trial.gave_up for trial in alone):
             return False
         faults = self.error, self.wrong_value, self.wrong_grad, self.node_as_grad
         return any(fault is not None for fault in faults)

@@ -19,16 +19,17 @@ function zoom(factor, x = $("stage").clientWidth / 2, y = $("stage").clientHeigh
 const zoomToFit = (width, height) =>
   Math.min($("stage").clientWidth / width, $("stage").clientHeight / height, 1.2);
 
-// Show the whole picture. If that takes a zoom below `least`, show where it starts instead.
-function fit(least = 0) {
+// Show the whole picture. If that takes a zoom below `limit`, show where it starts instead.
+function fit(limit = 0) {
   const { offsetWidth: width, offsetHeight: height } = $("sheet"),
     whole = zoomToFit(width, height);
   if (!whole) return; // a notebook has not shown the page yet
-  const oneWay = Math.max(zoomToFit(width, 0), zoomToFit(0, height)); // then it pans only the other way
-  const zoom = whole >= least ? whole : oneWay >= least ? Math.min(oneWay, LEGIBLE) : LEGIBLE;
+  // Failing that, it may fit one way, and need panning only the other.
+  const oneWay = Math.max(zoomToFit(width, 0), zoomToFit(0, height));
+  const zoom = whole >= limit ? whole : oneWay >= limit ? Math.min(oneWay, LEGIBLE) : LEGIBLE;
   const x = ($("stage").clientWidth - width * zoom) / 2,
     y = ($("stage").clientHeight - height * zoom) / 2;
-  Object.assign(camera, { x: Math.max(0, x), y: Math.max(0, y), zoom, isPlacedByHand: !least });
+  Object.assign(camera, { x: Math.max(0, x), y: Math.max(0, y), zoom, isPlacedByHand: !limit });
   move(0, 0);
 }
 

@@ -27,11 +27,15 @@ function safeRate() {
   return [0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 1e-3, 1e-4, 1e-5, 1e-6, 1e-8].find(isSafe) ?? 0.01;
 }
 
+function refuse(why) {
+  $("trouble").textContent = why;
+  return false;
+}
+
 // Take a step, unless it cannot be taken or would lose the numbers. Return whether it was.
 function takeStep() {
   const rate = $("rate").valueAsNumber,
     start = valuesOf(graph.weights);
-  const refuse = (why) => !($("trouble").textContent = why);
   if (!(rate > 0)) return refuse("The rate must be a number above 0.");
   if (!start.length) return refuse("Nothing to train: pick a leaf, and tick “train”.");
   const isSound = () => [cost(), ...start.map(([node]) => gradOf(node))].every(Number.isFinite);
@@ -83,7 +87,7 @@ function showCost() {
     ? `step ${costs.length - 1}: predicted ${signed(lastStep.predicted)}, real ${signed(lastStep.real)}`
     : `Descend moves ${names && names.length < 20 ? names : counted(weights.length, "weight")}`;
   const top = greatest(costs),
-    bottom = Math.min(0, -greatest(costs.map((c) => -c))),
+    bottom = Math.min(0, least(costs)),
     steps = Math.max(20, costs.length - 1);
   const points = costs.map(
     (c, i) => `${(100 * i) / steps},${(100 * (top - c)) / (top - bottom || 1)}`,
@@ -95,6 +99,9 @@ $("descent").hidden = !isLive;
 $("still").hidden = isLive;
 $("still").textContent = `Numbers cannot be changed on this page, because ${graph.whyStill}.`;
 if (isLive) $("rate").value = safeRate();
-$("descend").onclick = () => (run(0), takeStep());
+$("descend").onclick = () => {
+  run(0);
+  takeStep();
+};
 $("run").onclick = () => run(timer ? 0 : RUN);
 $("reset").onclick = reset;

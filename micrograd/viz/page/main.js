@@ -58,8 +58,7 @@ function show(view, position = view.left?.position ?? view.steps.length) {
 // The first sight of a view. If it is too large for the stage, that is where the model starts.
 function frame() {
   fit(WHOLE);
-  const { boxes } = place.view,
-    first = boxes.findIndex((box) => !["leaves", "constant"].includes(box.role));
+  const first = place.view.boxes.findIndex((box) => !isGiven(box));
   for (const b of [first, place.chosen?.box ?? -1]) if (b >= 0) reveal($(`b${b}`));
 }
 
@@ -71,16 +70,13 @@ function enter(b) {
   const backward = outer.steps.findLastIndex(
     (step) => step.link !== undefined && step.boxes[1] === b,
   );
-  const isDone = place.position > backward && place.position >= outer.turn;
-  const position = isDone
-    ? inner.steps.length
-    : place.position <= forward
-      ? 0
-      : place.position < outer.turn
-        ? inner.turn - 1
-        : inner.turn;
+  let position = inner.steps.length;
+  if (place.position <= forward) position = 0;
+  else if (place.position < outer.turn) position = inner.turn - 1;
+  else if (place.position <= backward) position = inner.turn;
   const isReturn = inner.parent === views.indexOf(outer) && inner.enteredAt === place.position;
-  Object.assign(inner, { parent: views.indexOf(outer), enteredAt: place.position }); // a neuron can be reached from more than one view
+  // A neuron can be reached from more than one view.
+  Object.assign(inner, { parent: views.indexOf(outer), enteredAt: place.position });
   show(inner, isReturn ? undefined : position);
 }
 
@@ -181,6 +177,9 @@ new ResizeObserver(() => {
   if (!$("stage").clientWidth || !$("stage").clientHeight) return;
   if (!place.view) return start();
   if (camera.isPlacedByHand) return;
-  if (bestLayout(place.view) !== layoutShown) (lay(place.view), refresh(document.activeElement));
+  if (bestLayout(place.view) !== layoutShown) {
+    lay(place.view);
+    refresh(document.activeElement);
+  }
   frame();
 }).observe($("stage"));

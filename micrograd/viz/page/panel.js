@@ -1,6 +1,14 @@
 // The panel under the picture: the working of one step, or the numbers of the box that was chosen.
 
 const MOST_ROWS = 100;
+const HEADS = [
+  "to",
+  "incoming gradient",
+  "× slope",
+  "= passed back",
+  "+ sum so far",
+  "= running sum",
+];
 
 function tell(say, heads = [], rows = []) {
   $("say").textContent = say;
@@ -39,20 +47,9 @@ function tellStep({ step, rows }) {
       [source, target] = step.boxes.map((b) => boxes[b].lines.title);
     const count = link.count > link.edges.length ? link.count : rows.length,
       listed = rows.slice(-MOST_ROWS);
-    const along = count > 1 ? `, along ${counted(count, "edge")}` : "";
-    const heads = [
-      "to",
-      "incoming gradient",
-      "× slope",
-      "= passed back",
-      "+ sum so far",
-      "= running sum",
-    ];
-    tell(
-      `From “${target}” back to “${source}”${along}${count > listed.length ? `. ${listed.length} of them` : ""}:`,
-      heads,
-      listed.map(working),
-    );
+    const along = count > 1 ? `, along ${counted(count, "edge")}` : "",
+      some = count > listed.length ? `. ${listed.length} of them` : "";
+    tell(`From “${target}” back to “${source}”${along}${some}:`, HEADS, listed.map(working));
   } else {
     tell(step.phase === "forward" ? "Start from the numbers that are given." : seeding());
   }
@@ -96,7 +93,7 @@ function working({ edge, before, after }) {
   ];
 }
 
-// The chosen box. Its cells are kept while numbers change, so that a field stays in the reader's hands.
+// The chosen box. Its cells are kept while numbers change, so that a field keeps the focus.
 
 let cells = [];
 
@@ -155,11 +152,10 @@ function refreshCells(edited) {
     const x = graph.value[node];
     grad.textContent = number(gradOf(node), 8);
     if (!slider) value.textContent = number(x, 8);
-    if (slider && value !== edited)
-      Object.assign(value, {
-        value: Number.isFinite(x) ? number(x, 8) : "",
-        placeholder: number(x),
-      });
+    else if (value !== edited) {
+      value.value = Number.isFinite(x) ? number(x, 8) : "";
+      value.placeholder = number(x);
+    }
     if (slider && slider !== edited) {
       const middle = Number.isFinite(x) ? x : 0,
         reach = Math.max(1, Math.abs(middle));

@@ -14,6 +14,7 @@ function inCase() {
   return (node) => shown === null || graph.case[node] < 0 || graph.case[node] === shown;
 }
 
+const isGiven = (box) => box.role === "leaves" || box.role === "constant";
 const nodesOf = (box) => box.nodes.filter(inCase());
 
 function edgesOf(link) {
@@ -24,7 +25,6 @@ function edgesOf(link) {
 // Forward there is a step for each box, and backward one for each link.
 function stepsOf({ boxes, links }) {
   const all = (items) => [...items.keys()];
-  const isGiven = (b) => ["leaves", "constant"].includes(boxes[b].role);
   const into = (b) => all(links).filter((l) => links[l].target === b);
   // Links are taken last box first, so that a gradient is complete before it is passed on.
   const back = all(boxes)
@@ -32,9 +32,9 @@ function stepsOf({ boxes, links }) {
     .flatMap(into)
     .filter((l) => boxes[links[l].source].role !== "constant");
   return [
-    { phase: "forward", boxes: all(boxes).filter(isGiven), links: [] },
+    { phase: "forward", boxes: all(boxes).filter((b) => isGiven(boxes[b])), links: [] },
     ...all(boxes)
-      .filter((b) => !isGiven(b))
+      .filter((b) => !isGiven(boxes[b]))
       .map((b) => ({ phase: "forward", boxes: [b], links: into(b), box: b })),
     { phase: "backward", boxes: [], links: [] },
     ...back.map((l) => ({

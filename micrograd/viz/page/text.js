@@ -20,14 +20,15 @@ function number(x, digits = 4) {
 const signed = (x) => (x > 0 ? "+" : "") + number(x);
 const bracketed = (x) => (x < 0 ? `(${number(x)})` : number(x));
 const counted = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
-const greatest = (xs) => FORWARD.peak(xs);
+const greatest = FORWARD.peak;
+const least = (xs) => -greatest(xs.map((x) => -x));
 
 // One number, or the range of many.
 function span(xs) {
   if (!xs.length) return "–";
   if (xs.every((x) => Object.is(x + 0, xs[0] + 0))) return number(xs[0]);
   if (xs.some(Number.isNaN)) return "some nan";
-  const ends = [-greatest(xs.map((x) => -x)), greatest(xs)];
+  const ends = [least(xs), greatest(xs)];
   return [...new Set(ends.map((x) => number(x, 3)))].join(" … ");
 }
 
