@@ -49,7 +49,7 @@ def points(count: int, low: float = -3.0, high: float = 3.0) -> st.SearchStrateg
 def expressions(
     arity: int | None = None, *, max_ops: int = 8, smooth: bool = False
 ) -> st.SearchStrategy[Expression]:
-    """Functions of `arity` arguments (by default 1 to 3), made of every op, with shared nodes.
+    """Functions of `arity` arguments (by default 1 to 3), made of random ops, with shared nodes.
 
     `smooth=True` leaves out the ops with kinks. A point may still lie outside an op's domain.
     """
