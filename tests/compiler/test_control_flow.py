@@ -54,6 +54,54 @@ def mixing(p):
     return total
 
 
+def leaves_with_work_to_do(p):
+    x = p[0]
+    while True:
+        x = x * 0.5 + 0.1 * p[1]
+        if x < 0.25:
+            return math.cos(x) * math.exp(p[1])
+
+
+def keeps_the_last(p):
+    """The inner loop may take no turns, or set nothing, after a run in which it did."""
+    total, last = 0.0, p[1]
+    for k in range(300):
+        x = p[0] + math.sin(k)
+        while x > 1:
+            x -= 0.7
+            if x > 0.8:
+                last = math.exp(x * p[1]) + math.sin(k * x)
+        total += last
+        last *= 0.5
+    return total
+
+
+@pytest.mark.parametrize("size", [2, 10], ids=["forwards", "backwards"])
+@pytest.mark.parametrize("f", [leaves_with_work_to_do, keeps_the_last])
+def test_work_that_is_left_until_a_loop_ends_is_done_for_the_right_turn(f, size):
+    agree(value_and_grad(f), np.random.default_rng(size).uniform(-1, 1, (40, size)) + 0.5)
+
+
+def test_a_slope_of_zero_is_a_number_like_any_other():
+    def f(p):
+        return grad(lambda q: square_root(q[0]) + q[2])(p)[1] * p[1]
+
+    assert np.isnan(compile(f, [2.0, 1.0, 1.0]).map([[2.0, math.inf, 1.0]])).all()
+
+
+def test_each_row_of_a_map_reads_its_own_series():
+    def f(xs, ys):
+        level = 0.0
+        for x, y in zip(xs, ys, strict=True):
+            level = 0.9 * level + x * y
+            if level > 3:
+                break
+        return level
+
+    xs, ys = np.random.default_rng(0).normal(size=(2, 100, 70))
+    assert_allclose(compile(f, xs[0], ys[0]).map(xs, ys), list(map(f, xs, ys)), 1e-12)
+
+
 SMALLER = {"predators": {"ticks": 2000}, "american_put": {"levels": 40}}
 
 

@@ -15,7 +15,7 @@ from typing import Any
 from .ir import Pointer, Reg
 
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which appears in the low bits
-_ROUNDER_BITS = 0x4338000000000000
+_BIAS = 1023
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 # Constants in pieces with short mantissas, so that a whole multiple of a piece is exact.
 _LN2 = (0.6931471803691238, 1.9082149292705877e-10)
@@ -79,34 +79,35 @@ def nearest(x: Reg) -> Reg:
     return x.f.intrinsic("rint", x)  # not roundeven, which some C libraries lack
 
 
-def _reduce(x: Reg, pieces: Sequence[float]) -> tuple[Reg, Reg]:
-    """The nearest whole multiple of sum(pieces), as an int, and what is left of x."""
-    shifted = muladd(x, 1 / sum(pieces), _ROUNDER)
+def _reduce(x: Reg, pieces: Sequence[float], bias: int = 0) -> tuple[Reg, Reg]:
+    """x = k * sum(pieces) + rest. Gives an int whose low bits are k + bias, and the rest."""
+    shifted = muladd(x, 1 / sum(pieces), _ROUNDER + bias)
     for piece in pieces:
-        x = muladd(shifted - _ROUNDER, -piece, x)
-    return shifted.cast("bitcast", "i64") - _ROUNDER_BITS, x
+        x = muladd(shifted - (_ROUNDER + bias), -piece, x)
+    return shifted.cast("bitcast", "i64"), x
 
 
-def _two_to_the(k: Reg) -> Reg:
-    return ((k + 1023) << 52).cast("bitcast", "double")
+def _power_of_two(exponent: Reg) -> Reg:
+    """From the low bits, which hold the exponent as a float does: with `_BIAS` added."""
+    return (exponent << 52).cast("bitcast", "double")
 
 
-def _split_exp(x: Reg) -> tuple[Reg, Reg]:
-    """k and p such that exp(x) = 2**k * (1 + p)."""
-    k, r = _reduce(x.at_least(-746.0), _LN2)
+def _split_exp(x: Reg, bias: int) -> tuple[Reg, Reg]:
+    """k + bias and p such that exp(x) = 2**k * (1 + p)."""
+    k, r = _reduce(x.at_least(-746.0), _LN2, bias)
     return k, muladd(r * r, polynomial(r, _EXP_SERIES), r)
 
 
 def vector_exp(x: Reg) -> Reg:
-    k, p = _split_exp(x.at_most(710.0))
-    half = _two_to_the(k >> 1)  # in two factors, as 2**k alone may be out of range
-    return muladd(p, half, half) * _two_to_the(k - (k >> 1))
+    k, p = _split_exp(x.at_most(710.0), 2 * _BIAS)
+    half = _power_of_two(k >> 1)  # in two factors, as 2**k alone may be out of range
+    return muladd(p, half, half) * _power_of_two(k - (k >> 1))
 
 
 def decay(x: Reg) -> tuple[Reg, Reg]:
     """exp(x) and expm1(x), for x below 600."""
-    k, p = _split_exp(x)
-    scale = _two_to_the(k + 64) * 2.0**-64
+    k, p = _split_exp(x, _BIAS + 64)
+    scale = _power_of_two(k) * 2.0**-64
     return muladd(p, scale, scale), muladd(p, scale, scale - 1.0)
 
 
@@ -174,9 +175,8 @@ def _vector_wave(name: str, quarters: int) -> Callable[[Reg], Reg]:
     def wave(x: Reg) -> Reg:
         k, r = _reduce(x, _HALF_PI)
         sine, cosine = r * polynomial(r * r, _SINE_SERIES), polynomial(r * r, _COSINE_SERIES)
-        near = ((k + quarters) & 1).equals(0).pick(sine, cosine)
+        near = (k & 1).equals(0).pick(*((cosine, sine) if quarters else (sine, cosine)))
         near = ((k + quarters) & 2).equals(0).pick(near, -near)
-        near = near if quarters else x.equals(0.0).pick(x, near)  # sin(-0.0) is -0.0
         return _except_where(abs(x) > 1e6, name, x, near)
 
     return wave

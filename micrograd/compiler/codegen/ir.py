@@ -9,6 +9,9 @@ from typing import Any
 
 VECTOR = 8  # doubles to a vector. LLVM splits it into as many registers as the processor needs.
 
+# Without a frame pointer the stack is not aligned, so a vector on it straddles two cache lines.
+_ATTRIBUTES = 'nounwind "frame-pointer"="all"'
+
 _INTEGER = {"fadd": "add", "fsub": "sub", "fmul": "mul", "fdiv": "udiv"}
 _INTEGER |= {f"fcmp o{test}": f"icmp s{test}" for test in ("lt", "le", "gt", "ge")}
 _INTEGER |= {"fcmp oeq": "icmp eq", "fcmp une": "icmp ne"}
@@ -131,6 +134,10 @@ class Pointer:
         )
         return reg.cast("sext", "i64") if self.kind == "i32" else reg
 
+    def prefetch(self) -> None:
+        flags = [self.f.constant(x, "i32") for x in (0, 2, 1)]  # to read, to the second cache, data
+        self.f.call("llvm.prefetch.p0", "void", self.reg, *flags)
+
     def each(self, offsets: Reg) -> Reg:
         """A vector of addresses."""
         return self.f.pure(
@@ -184,9 +191,8 @@ class Function:
                     Reg(self, f"%a{i}", *(("double", VECTOR) if wide else (kind, 1)))
                 )
         listed = ", ".join(map(str, self.arguments))
-        self._head = (
-            f"define {'' if public else 'internal '}{returns} @{name}({listed}) nounwind {{"
-        )
+        linkage = "" if public else "internal "
+        self._head = f"define {linkage}{returns} @{name}({listed}) {_ATTRIBUTES} {{"
         self._variables: list[str] = []
         self._lines: list[str] = []
         self._known: dict[str, Reg] = {}  # pure instructions whose results can be used here

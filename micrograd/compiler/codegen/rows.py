@@ -54,10 +54,8 @@ def store(
 def prefetch(start: Pointer, count: int) -> None:
     """Have the next rows on their way from memory while these are worked on."""
     if 512 <= count <= 4096:  # the processor sees to shorter rows, and longer ones would not stay
-        f = start.f
-        with f.loop(0, count, VECTOR) as i:
-            flags = [f.constant(x, "i32") for x in (0, 2, 1)]  # to read, to the second cache, data
-            f.call("llvm.prefetch.p0", "void", (start + i).reg, *flags)
+        with start.f.loop(0, count, VECTOR) as i:
+            (start + i).prefetch()
 
 
 def _by_squares(f: Function, width: int, square: Callable[[Reg | int, int], None]) -> None:

@@ -11,6 +11,7 @@ from ...core.op import TABLE
 from ...tracing.capture import Traced
 from ...tracing.flat import CONDITIONS, Graph, halves
 from ...tracing.steps import WRITES, Array, Step, each_step, reachable
+from .leaving import after_loops
 
 
 def lowered(traced: Traced, exact: bool) -> tuple[Graph, list[Step], bool]:
@@ -38,7 +39,7 @@ def lowered(traced: Traced, exact: bool) -> tuple[Graph, list[Step], bool]:
             place[node] = new.lower(op, [place[a] for a in args])
     new.outputs = [place[node] for node in old.outputs]
     kept = _needed(new, [step.mapped(place.__getitem__) for step in traced.steps])
-    return new, kept, bool(flags)
+    return new, after_loops(new, kept), bool(flags)
 
 
 class _Lowering(Graph):

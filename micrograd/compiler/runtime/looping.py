@@ -16,9 +16,9 @@ from ...derivatives import trees
 from ...tracing.capture import Traced
 from ...tracing.errors import TooLarge
 from ..arguments import Array
-from ..codegen import interrupts
+from ..codegen import interrupts, rows
 from ..codegen.interrupts import CAPACITY, DONE, FAILED, FIRST_LOOK, LEFT, ROW, STACK_FULL, STOP
-from ..codegen.ir import VECTOR, Function, Module, Reg
+from ..codegen.ir import VECTOR, Module, Pointer, Reg
 from ..codegen.loops.writer import Writer
 from ..plan.places import Places
 from . import crew, mapping, native
@@ -26,6 +26,7 @@ from . import crew, mapping, native
 MOST_STACK = 1 << 30  # bytes, for each thread
 MOST_CODE = 40_000  # ops. LLVM takes about 0.1 ms for each.
 BULKY = 5000  # ops. It would take many seconds to give more a lane for each row.
+_SHORT = 100  # ops. So few wait on each other, and twice the lanes fill the time.
 
 # Unlike the crew's, these threads can raise errors. By process, because a fork has none of them.
 _pools: dict[int, ThreadPoolExecutor] = {}
@@ -148,7 +149,8 @@ class LoopingMap(Looping):
         by_row: Sequence[bool],
         outputs: Sequence[int],
     ) -> None:
-        super().__init__(traced, exact, lanes := _lanes(), widths, by_row)
+        lanes = _lanes() * (2 if len(traced.graph.order) < _SHORT else 1)
+        super().__init__(traced, exact, lanes, widths, by_row)
         places, self.outputs, self.lanes = self.places, outputs, lanes
         parts = list(zip(places.starts, widths, by_row, strict=True))
         self.shared = [start for start, _, is_row in parts if not is_row]
@@ -168,7 +170,13 @@ class LoopingMap(Looping):
         ints, memory, stacks, controls, addresses, first, stop = f.arguments
         interrupts.let_go(f, controls)
 
-        def play(f: Function, row: Reg) -> None:
+        def play(row: Reg, upcoming: list[Pointer]) -> None:
+            for next_rows, (start, width) in zip(upcoming, runs, strict=False):
+                cell = places.next_rows + places.starts.index(start)
+                if cell in places.upcoming.values():  # the loop that reads them fetches them
+                    memory.reg.pointer("i64")[cell] = next_rows.reg.cast("ptrtoint", "i64")
+                else:
+                    rows.prefetch(next_rows, lanes * width)
             status = f.call("body", "i64", memory, ints, stacks, controls)
             with f.when(status.differs(DONE)):
                 controls[ROW] = row
@@ -199,9 +207,7 @@ class LoopingMap(Looping):
         try:
             return _over_rows(run, arrays, self.outputs, self.lanes)
         finally:
-            for space in list(
-                running
-            ):  # after Ctrl-C or an error in one thread, the others give up
+            for space in running.copy():  # after Ctrl-C or an error, the other threads give up
                 space.stop[0] = 1
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from ...tracing.flat import Graph
 from ..arguments import Array
 from ..codegen import rows, sharing
-from ..codegen.ir import VECTOR, Function, Module, Reg
+from ..codegen.ir import VECTOR, Function, Module, Pointer, Reg
 from ..plan.layout import Layout
 from ..plan.memory import padded
 from ..plan.schedule import Schedule
@@ -73,7 +73,9 @@ class Mapper:
         blocks = (job[_STOP] - job[_START] + (self.lanes - 1)) // self.lanes
         first, last = (job[_START] + ((blocks * x) >> 6) * self.lanes for x in (start, stop))
 
-        def play(f: Function, row: Reg) -> None:
+        def play(row: Reg, upcoming: list[Pointer]) -> None:
+            for next_rows, (width, _) in zip(upcoming, tables, strict=False):
+                rows.prefetch(next_rows, self.lanes * width)
             f.call("play", "void", memory, ints, 0, end, job)
 
         where = memory, ints, job + _ARRAYS, first, last.at_most(job[_STOP])
@@ -115,15 +117,17 @@ def room_for_results(
 ) -> tuple[list[Array], list[int]]:
     """An array for each width, and what `emit_rows` needs: their pitch, and where all arrays lie.
 
-    Results lie column by column, since that is how the lanes hold them.
+    Results lie column by column, since that is how the lanes hold them. They share one block, which
+    the allocator keeps for the next call, where it would hand several back to the system.
     """
     count, results = len(arrays[0]), []
     addresses = [pitch := padded(count), *[x.ctypes.data for x in arrays]]
+    raw = np.empty(sum(widths) * pitch + VECTOR)
+    offset = -(address := native.address_of(raw)) % (8 * VECTOR)  # on a cache line
     for width in widths:
-        raw = np.empty(width * pitch + VECTOR)
-        start = -(address := native.address_of(raw)) // 8 % VECTOR  # on a cache line
-        results.append(np.ndarray((count, width), float, raw, 8 * start, (8, 8 * pitch)))
-        addresses.append(address + 8 * start)
+        results.append(np.ndarray((count, width), float, raw, offset, (8, 8 * pitch)))
+        addresses.append(address + offset)
+        offset += 8 * width * pitch
     return results, addresses
 
 
@@ -133,11 +137,12 @@ def emit_rows(
     arguments: Sequence[Any],
     tables: Sequence[tuple[int, int]],
     inputs: int,
-    play: Callable[[Function, Reg], object],
+    play: Callable[[Reg, list[Pointer]], object],
 ) -> Reg:
     """Load each block of rows, `play` it, and store its results. Gives whether any is nan.
 
     Each array has a width and a table of addresses. The first `inputs` of them are loaded.
+    `play` is told the block's first row, and where the next block of each input lies.
     """
     memory, ints, addresses, start, stop = arguments
     arrays = [(addresses[1 + i].pointer("double"), *table) for i, table in enumerate(tables)]
@@ -158,8 +163,7 @@ def emit_rows(
                     (memory + ints[table])[0] = (source + first).load(0, lanes)
             with f.when(is_whole.equals(0)) if width == 1 else nullcontext():
                 rows.each_vector(f, lanes, row_of, load)
-            rows.prefetch(source + (first + lanes) * width, lanes * width)
-        play(f, first)
+        play(first, [source + (first + lanes) * width for source, width, _ in arrays[:inputs]])
         count = (stop - first).at_most(lanes)
         for target, width, table in arrays[inputs:]:
             has_nan = rows.store(target + first, width, pitch, count, memory, ints + table)

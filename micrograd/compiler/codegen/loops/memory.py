@@ -8,7 +8,7 @@ from typing import Any
 
 from ....tracing.steps import Array, Step, each_step
 from ..interrupts import STACK_FULL
-from ..ir import Function, Pointer, Reg
+from ..ir import VECTOR, Function, Pointer, Reg
 from .numbers import Numbers, Parts, both
 from .shapes import Place, Shapes
 
@@ -55,10 +55,19 @@ class Memory(Numbers):
             return [cell[0] for cell in self.cells[array]]
         place, index = self.shapes.at[array], self.integer(step.operands[0])
         if index.width == 1:
+            if array in self.shapes.upcoming:
+                self._fetch_ahead(array, index)
             return self._get(self._start(array) + index * self.shapes.span(place), place)
         if self.shapes.lanes == 1 and not place.is_packed and self._stride(step.operands[0]) == 1:
             return [self._start(array).load(index.lane(0), index.width)]
         return [self.f.gather(where, self.active) for where in self._spread_out(array, index)]
+
+    def _fetch_ahead(self, array: Array, index: Reg) -> None:
+        """Ask for as much of the next rows as this load takes of these, so that none waits."""
+        lanes, cell = self.shapes.lanes, self.memory + self.shapes.upcoming[array]
+        rows = cell.reg.pointer("i64")[0].pointer("double")
+        for line in range(0, lanes, VECTOR):
+            (rows + (index * lanes + line)).prefetch()
 
     def _store(self, step: Step, mask: Reg | None) -> None:
         array, parts, adds = step.array, self.value(step.operands[1]), step.kind == "add"

@@ -36,6 +36,7 @@ class Numbers:
         self.depth: dict[int, int] = defaultdict(int)
         self.whole: set[int] = set()  # nodes that are worked out as integers
         self.inner_turn = 0  # of the loop whose turns run side by side
+        self.unmoved = f.constant(0.0)  # told from other zeros by identity
         self._survey()
 
     def _survey(self) -> None:
@@ -64,16 +65,9 @@ class Numbers:
         for n in self._unknown([node]):
             self.known[n] = self._compute(n)
         parts = self.known[node]
-        if (
-            self.is_split
-            and node in self.shapes.packed
-            and len(parts) == 1
-            and self.shapes.lanes == 1
-        ):
-            return [
-                parts[0].lane(k) if parts[0].width > 1 else parts[0]
-                for k in range(self.shapes.directions)
-            ]
+        shapes, whole = self.shapes, parts[0]
+        if self.is_split and shapes.lanes == 1 == len(parts) and node in shapes.packed:
+            return [whole.lane(k) if whole.width > 1 else whole for k in range(shapes.directions)]
         return parts
 
     def _unknown(self, roots: Sequence[int]) -> list[int]:
@@ -92,7 +86,8 @@ class Numbers:
         if node in shapes.at:
             return self._get(self.memory + shapes.at[node].address, shapes.at[node])
         if op == "direction_of":
-            ones = [f.constant(float(k == graph.numbers[args[0]])) for k in range(shapes.pack)]
+            axis = graph.numbers[args[0]]
+            ones = [f.constant(1.0) if k == axis else self.unmoved for k in range(shapes.pack)]
             return ones if shapes.lanes > 1 else [f.vector(ones)]
         if op in _ORDER and self.whole.issuperset(args):
             return [_ORDER[op](*map(self.integer, args)).pick(1.0, 0.0)]
@@ -100,9 +95,21 @@ class Numbers:
         if op == "component":
             k, parts = int(graph.numbers[args[1]]), inputs[0]
             is_one_vector = args[0] in shapes.packed and not self.is_split and parts[0].width > 1
-            return [parts[0].lane(k) if is_one_vector else parts[k % len(parts)]]
+            part = parts[0].lane(k) if is_one_vector else parts[k % len(parts)]
+            return [f.constant(0.0) if part is self.unmoved else part]  # a number like any other
         count = max(map(len, inputs))
-        return [_CODE[op](*[parts[k % len(parts)] for parts in inputs]) for k in range(count)]
+        return [self._apply(op, [parts[k % len(parts)] for parts in inputs]) for k in range(count)]
+
+    def _apply(self, op: str, inputs: list[Reg]) -> Reg:
+        """LLVM must keep `0 * x`, in case of a `nan`. An unmoved direction adds nothing."""
+        still = [x is self.unmoved for x in inputs]
+        if op in ("multiply", "negative") and any(still):
+            return self.unmoved
+        if op == "a*b+c" and any(still):
+            return inputs[2] if any(still[:2]) else inputs[0] * inputs[1]
+        if (op in ("add", "subtract") and still[1]) or (op == "add" and still[0]):
+            return inputs[still[0]]
+        return _CODE[op](*inputs)
 
     def integer(self, node: int) -> Reg:
         """An index or a count, which is sure to be a whole number."""

@@ -25,6 +25,7 @@ class Shapes:
     varying: set[Any]
     at: dict[Any, Place]  # of the arrays and the nodes that are in memory
     copies: dict[Step, Place]  # that reads make
+    upcoming: dict[Any, int]  # for an array in a row of `map`, where to find the next rows' address
     report: int  # where a check that fails leaves its operands
 
     @property

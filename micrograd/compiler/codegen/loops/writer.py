@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import reduce
 from itertools import groupby
 from typing import Any
 
@@ -40,9 +41,7 @@ class Writer(Memory):
     def _stores(self, steps: list[Step], mask: int) -> None:
         """Stores under one mask. If they need much work of their own, a branch skips it."""
         graph = self.graph
-        if (
-            mask in self.shapes.packed
-        ):  # a flag for each direction, whose numbers are 0 where it is not set
+        if mask in self.shapes.packed:  # a flag per direction, whose number is 0 if it is not set
             mask = graph.number(1.0)
         truth = self.truth(mask)
         own = self._unknown([node for step in steps for node in step.operands[:2]])
@@ -83,14 +82,12 @@ class Writer(Memory):
             + maths.cost((graph.ops[n], graph.args[n]) for n in needed if self.depth[n] > depth)
         )
         work += sum(step.array.size for step in inside if step.kind in ("fill", "read", "add all"))
-        is_simple = (
-            loop.array is None and count.width == 1 and not any(step.body for step in inside)
-        )
+        is_simple = count.width == 1 and not any(step.body for step in inside)
         is_brief = is_simple and self._most(loop.operands[0]) * work < 1e9
         if is_brief:
             self.budget.spend(count * work)
         outer, known, stride = self.active, self.known.copy(), 1
-        sums = self._side_by_side(loop, inside) if is_simple else None
+        sums = self._side_by_side(loop, inside) if is_simple and not loop.array else None
         if sums is not None:
             stride, self.is_split, cells = self.vector, True, {a: self.cells[a] for a in sums}
             for array in sums:
@@ -101,19 +98,16 @@ class Writer(Memory):
 
         def goes_on() -> Reg:
             self.turns[loop.results[0]] = now = turn[0]
-            going = now < count
-            if loop.array:
-                going = going & (
-                    self.cells[loop.array][0][0].differs(0.0) if loop.array in self.cells else going
-                )
+            tests = [now < count]
+            if loop.array in self.cells:
+                tests.append(self.cells[loop.array][0][0].differs(0.0))
             if sums is not None:
                 self.turns[loop.results[0]] = now = now + f.vector(range(stride))
                 self.active = now < count
-            elif going.width > 1:
-                self.active = going = both(outer, going)
-            elif outer:
-                going = going & outer.any()
-            return going.any()
+                return tests[0]
+            self.active = reduce(both, [test for test in tests if test.width > 1], outer)
+            tests = [test for test in tests if test.width == 1]
+            return reduce(Reg.__and__, [*tests, self.active.any()] if self.active else tests)
 
         with f.repeat(goes_on):
             if not is_brief:
