@@ -57,7 +57,7 @@ def mixing(p):
 def leaves_with_work_to_do(p):
     x = p[0]
     while True:
-        x = x * 0.5 + 0.1 * p[1]
+        x = x * 0.5 + 0.05 * p[1]
         if x < 0.25:
             return math.cos(x) * math.exp(p[1])
 

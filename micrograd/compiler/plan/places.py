@@ -82,7 +82,7 @@ class Places(Shapes):
         self.report = self._reserve(_SLACK * most_shown)
 
     def _lies_ready(self, step: Step) -> bool:
-        """Whether the step copies a run of inputs to a fixed array, which that run can stand for."""
+        """Whether the step copies a run of inputs to a fixed array. That run then serves as it."""
         places = list(map(self.at.get, step.operands))
         if not (step.kind == "fill" and step.array.is_fixed and places and (first := places[0])):
             return False
