@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.reals import is_a
+from ..core.reals import are_misaligned, is_a
 from ..derivatives import records, trees
 from ..tracing.effects import Nothing
 
@@ -57,13 +57,11 @@ def builder(form: trees.Form) -> Callable[[Array], Any]:
 
 def check_labels(given: list[Any]) -> None:
     """`map` pairs rows by position, where pandas would pair them by label."""
-    indexes = [x.index for x in given if given[1:] and is_a(x, "pandas", "Series", "DataFrame")]
-    for index in indexes[1:]:
-        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
-            raise ValueError(
-                "The arguments of map have the same labels in different orders. Pass "
-                "b.loc[a.index] to pair rows by label, or b.to_numpy() to pair them by position."
-            )
+    if given[1:] and are_misaligned(*given):
+        raise ValueError(
+            "The arguments of map have the same labels in different orders. Pass "
+            "b.loc[a.index] to pair rows by label, or b.to_numpy() to pair them by position."
+        )
 
 
 def by_rows(argument: Any, form: trees.Form, what: str) -> list[Array]:

@@ -42,6 +42,12 @@ def is_array(x: Any) -> bool:
     return is_a(x, "pandas", "Series", "DataFrame") or (is_a(x, "numpy", "ndarray") and x.ndim > 0)
 
 
+def are_misaligned(*tables: Any) -> bool:
+    """Whether a pandas table among these has the first one's row labels in another order."""
+    indexes = [x.index for x in tables if is_a(x, "pandas", "Series", "DataFrame")]
+    return any(not x.equals(indexes[0]) and set(x) == set(indexes[0]) for x in indexes[1:])
+
+
 def for_the_class_only(method: Any) -> Any:
     """An `__array_ufunc__` that is None on instances.
 

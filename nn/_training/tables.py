@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any
 
 from micrograd import Value
-from micrograd.core.reals import is_a, is_real, real
+from micrograd.core.reals import are_misaligned, is_a, is_real, real
 from micrograd.derivatives import trees
 
 from .. import _columns
@@ -271,11 +271,9 @@ class Cases:
             raise ValueError(
                 f"{X.name} has {X.count} rows but {Y.name} has {Y.count}. Give one target per case."
             )
-        if all(is_a(table.source, "pandas", "Series", "DataFrame") for table in (X, Y)):
-            ours, theirs = X.source.index, Y.source.index
-            if not ours.equals(theirs) and set(ours) == set(theirs):
-                raise ValueError(
-                    f"{X.name} and {Y.name} have the same labels in their indexes, but in "
-                    "different orders. To pair the rows by label, pass Y.loc[X.index]. To pair "
-                    "them by position, Y.to_numpy()."
-                )
+        if are_misaligned(X.source, Y.source):
+            raise ValueError(
+                f"{X.name} and {Y.name} have the same labels in their indexes, but in different "
+                "orders. To pair the rows by label, pass Y.loc[X.index]. To pair them by position, "
+                "Y.to_numpy()."
+            )
