@@ -67,6 +67,7 @@ class Blueprint:
 
     def __init__(self, thing: Any) -> None:
         self.is_ours = self.is_pure = _is_unpatched()
+        self.savings: dict[int, float] = {}  # what compiling is worth to `predict`, by row length
         self._modules: list[Any] = []
         self._containers: list[Any] = []
         self._found: list[Value] = []

@@ -1,6 +1,7 @@
 """Which path `fit` and `predict` take by default.
 
-The two round differently, so the choice never depends on what else the process has done.
+The two round differently, so the choice rests on estimates, never on a clock or on what code other
+models have left behind. A seeded program then repeats bit for bit.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from .job import Job
 from .progress import warn
 from .tables import Table, by_shape
 
-_QUICK = 0.5  # seconds. Code that is built in less is worth having for the calls to come.
+_STAKE = 1.0  # the most seconds of building that are risked on calls that may never come
 
 
 def checked(compiled: Any) -> Any:
@@ -45,29 +46,35 @@ def for_fit(job: Job, epochs: int) -> tuple[bool, str]:
         return False, advice if can_install("llvmlite") else ""
     if not blueprint.is_pure:
         return False, "if your model and loss are pure functions, compiled=True is far faster"
-    eager, building = _seconds(job.model, blueprint, X, len(by_shape(X, job.cases.Y)))
-    eager += job.steps_per_epoch * len(blueprint.values) * 0.2e-6
-    return _pays(eager * max(epochs, 100 * (building < _QUICK)), building), ""
+    saved, building = _seconds(job.model, blueprint, X, len(by_shape(X, job.cases.Y)))
+    # With gradients, a row and its code both take three times as long. Then come the updates.
+    saved = 3 * saved + job.steps_per_epoch * len(blueprint.values) * 1e-6
+    return _pays(saved * epochs, saved * max(epochs, 100), 3 * building), ""
 
 
 def for_predict(model: Any, blueprint: Blueprint, X: Table) -> bool:
+    """Whether to compile. Calls on one model add up, so that many small ones get there too."""
     if not (blueprint.is_pure and compiler.is_installed()):
         return False
-    eager, building = _seconds(model, blueprint, X, len(X.sizes))
-    return _pays(eager / 3 * (30 if building < _QUICK else 1), building)
+    saved, building = _seconds(model, blueprint, X, len(X.sizes))
+    if saved > 0 and not X.kinds:
+        saved = blueprint.savings[X.sizes[0]] = saved + blueprint.savings.get(X.sizes[0], 0.0)
+    return _pays(saved, 5 * saved, building)
 
 
 def _seconds(model: Any, blueprint: Blueprint, X: Table, shapes: int) -> tuple[float, float]:
-    """Roughly, for the gradients of all rows in plain Python, and for building the code."""
+    """Roughly, what native code saves on the outputs of all rows, and what it takes to build."""
     # An eager look-up touches one row of an Embedding, but a traced one touches them all.
     weights, looked_up = len(blueprint.values), _embedded(model)
     traced = weights + looked_up * max(X.sizes)
-    building = shapes * (0.05 + traced * 15e-6) if traced < 1e6 else float("inf")
-    return X.count * (15e-6 + (weights - looked_up) * 0.3e-6), building
+    eager = X.count * (20e-6 + (weights - looked_up) * 0.3e-6)
+    compiled = weights * 10e-9 + X.count * traced * 1e-9
+    return eager - compiled, shapes * (0.03 + traced * 7e-6) if traced < 1e6 else float("inf")
 
 
-def _pays(eager: float, building: float) -> bool:
-    if eager < building:
+def _pays(sure: float, likely: float, building: float) -> bool:
+    """Whether to build code, given the seconds that it would surely save, and likely save."""
+    if min(likely, sure + _STAKE) < building:
         return False
     try:
         native()

@@ -33,8 +33,10 @@ def outputs(model: Any, X: Any, compiled: bool | None = None) -> Any:
     inputs = Table([X] if _columns.is_one_case(fitted, X) else X, "X", fitted, blueprint.is_ours)
     check_inputs(model, inputs)
     (context := copy_context()).run(draws.set, never)
-    wanted = choice.for_predict(model, blueprint, inputs) if compiled is None else compiled
-    if wanted and all(inputs.sizes) and not scope.active.get():
+    is_possible = all(inputs.sizes) and not scope.active.get()
+    if is_possible and (
+        choice.for_predict(model, blueprint, inputs) if compiled is None else compiled
+    ):
         with suppress(*choice.excused(compiled, blueprint)):
             return context.run(choice.native("compiled_predict").predict, model, blueprint, inputs)
     found = []

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from micrograd.nn._training import choice
+from micrograd.nn._training.blueprint import Blueprint, blueprint_of
 from micrograd.nn._training.tables import Table
 from numpy.testing import assert_allclose
 
@@ -155,3 +157,29 @@ def test_a_tuple_of_rows_is_read_again_only_when_a_callback_has_changed_it():
     assert not table.refresh()
     rows[1][0] = 5
     assert table.refresh() and table.row(1) == [5, 4]
+
+
+@pytest.mark.parametrize("width", [40, 1000, 1300, 4000])
+def test_no_width_keeps_a_fair_job_from_compiling(width):
+    model, rows = nn.MLP(20, [width, 5], seed=0), np.ones((100, 20))
+    assert choice.for_predict(model, Blueprint(model), Table(rows, "X"))
+    assert not choice.for_predict(model, Blueprint(model), Table(rows[:1], "X"))
+
+
+def paths_of(model, rows, calls):
+    return [choice.for_predict(model, blueprint_of(model), Table(rows, "X")) for _ in range(calls)]
+
+
+def test_small_predictions_add_up_for_one_model_until_it_changes():
+    paths = paths_of(model := ours(), X, 50)
+    assert paths == sorted(paths) and paths[-1] and not paths[0]
+    assert paths_of(ours(), X, 50) == paths
+    assert nn.predict(model, X) == nn.predict(model, X, compiled=True)
+    first(model).activation = m.relu
+    assert nn.predict(model, X) == nn.predict(model, X, compiled=False)
+    assert paths_of(model, X, 49) == paths[1:]
+
+
+def test_they_never_add_up_to_code_that_is_slower():
+    table = nn.Sequential(nn.Embedding(2000, 8), nn.Layer(80, 1))
+    assert not any(paths_of(table, np.ones((2000, 10), int), 50))
