@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
@@ -59,11 +59,13 @@ def is_code(thing: Any) -> bool:
     return isinstance(thing, (FunctionType, MethodType, functools.partial))
 
 
-def contents(model: Any, with_methods: bool = False) -> dict[str, Any]:
-    """Each Value and Module in the model, once, under its first path.
+def contents(model: Any) -> dict[str, Any]:
+    """Each Value and Module in the model, once, under its first path."""
+    return next(search(model))
 
-    `with_methods` adds, after those, the ones that only the code of a Module's class names.
-    """
+
+def search(model: Any) -> Iterator[dict[str, Any]]:
+    """Yield the `contents`, and then the further ones that only a Module's methods name."""
     seen: dict[int, Any] = {id(model): model}
     found: dict[str, Any] = {}
     modules = [("", model)]
@@ -94,10 +96,12 @@ def contents(model: Any, with_methods: bool = False) -> dict[str, Any]:
         return is_new
 
     visit("", parts(model))
-    for path, module in modules if with_methods else ():
+    yield found
+    found = {}
+    for path, module in modules:
         methods = ("__call__", "forward")
         visit(path, [(name, getattr(type(module), name, None)) for name in methods])
-    return found
+    yield found
 
 
 def _attributes(thing: Any) -> list[tuple[str, Any]]:

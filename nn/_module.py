@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from operator import is_
 from typing import Any
@@ -45,7 +45,7 @@ class Module(Holder):
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """`parameters()`, each with the path to it, such as `layers.0.neurons.1.w.2`."""
-        return list(_by_path(self).items())
+        return list(by_path(self.parameters(), contents(self)).items())
 
     def zero_grad(self) -> None:
         """Set every weight's gradient to 0."""
@@ -83,15 +83,22 @@ class _State(dict[str, float]):
         return _State(self, self.columns)
 
 
+def is_inherited(model: Module, method: str) -> bool:
+    """Whether that method is still Module's own."""
+    return getattr(getattr(model, method), "__func__", None) is getattr(Module, method)
+
+
 def by_name(model: Module) -> dict[str, Value]:
     """`named_parameters()` as a dict. A tuple for each weight would keep the collector busy."""
-    is_usual = getattr(model.named_parameters, "__func__", None) is Module.named_parameters
-    return _by_path(model) if is_usual else dict(model.named_parameters())
+    if is_inherited(model, "named_parameters"):
+        return by_path(model.parameters(), contents(model))
+    return dict(model.named_parameters())
 
 
-def _by_path(model: Module) -> dict[str, Value]:
-    held = {path: thing for path, thing in contents(model).items() if isinstance(thing, Value)}
-    weights = list(model.parameters())
+def by_path(listed: Iterable[Value], things: dict[str, Any]) -> dict[str, Value]:
+    """The `listed` weights, each under its path in a model's contents."""
+    held = {path: thing for path, thing in things.items() if isinstance(thing, Value)}
+    weights = list(listed)
     if len(held) == len(weights) and all(map(is_, held.values(), weights)):  # as is usual
         return held
     paths, unique = dict(zip(map(id, held.values()), held, strict=True)), graph.distinct(weights)

@@ -6,6 +6,7 @@ import os
 import stat
 from collections import Counter
 from contextvars import copy_context
+from itertools import chain
 from typing import Any
 
 from micrograd import Value
@@ -13,9 +14,9 @@ from micrograd.core import graph
 from micrograd.core.op import TABLE, Op
 
 from . import _resuming
-from ._holdings import COLUMNS, containers_only, contents
+from ._holdings import COLUMNS, containers_only, search
 from ._layers import Neuron, Sequential
-from ._module import Module, assign, by_name, check_names, is_left_by_a_call
+from ._module import Module, assign, by_name, by_path, check_names, is_inherited, is_left_by_a_call
 
 FORMAT = "micrograd.nn"
 VERSION = 2
@@ -28,12 +29,14 @@ def save(model: Module, path: Path, optimizer: Any = None) -> None:
 
     With the `optimizer`, training can later resume as if it had never stopped.
     """
-    import json
-
     _check_call("save", model, path, optimizer)
-    layers, frozen = _survey(model)
-    state = model.state_dict() | {name: weight.data for name, weight in frozen.items()}
-    weights = dict(zip(state, map(_resuming.written, state.values()), strict=True))
+    layers, held, frozen = _survey(model)
+    is_usual = is_inherited(model, "state_dict")
+    state = {} if is_usual else model.state_dict()
+    weights = {name: _resuming.written(x) for name, x in state.items()}
+    weights |= {
+        name: _resuming.written(w.data) for name, w in (held if is_usual else frozen).items()
+    }
     if not weights:
         raise ValueError(
             f"{type(model).__name__} has no weights to save. Keep each as a leaf, Value(number), "
@@ -42,9 +45,8 @@ def save(model: Module, path: Path, optimizer: Any = None) -> None:
     document = {"format": FORMAT, "version": VERSION, "layers": layers}
     document |= {"columns": model._fitted_columns or {}, "weights": weights}
     if optimizer is not None:
-        held = by_name(model) | frozen
         document["optimizer"] = _resuming.state_of(optimizer, held)
-    text = json.dumps(document, indent=1)
+    text = _as_json(document)
     target = os.path.realpath(path)  # through a link, not over it
     if os.path.exists(target) and not os.path.isfile(target):
         raise OSError(f"Cannot save: {os.fspath(path)} is a folder or a device. Name a file.")
@@ -110,9 +112,8 @@ def _load_version_2(
     is_whole = isinstance(layers, dict) and isinstance(columns, dict)
     if not (is_whole and all(type(names) is list for names in columns.values())):
         raise ValueError('It is damaged: it needs a table of "layers" and one of "columns".')
-    our_layers, frozen = _survey(model)
-    held = by_name(model) | frozen
-    is_usual = type(model).load_state_dict is Module.load_state_dict
+    our_layers, held, frozen = _survey(model)
+    is_usual = is_inherited(model, "load_state_dict")
     check_names(list(held) if is_usual else [*model.state_dict(), *frozen], list(weights))
     for path, ours in our_layers.items():
         if layers.get(path, ours) != ours:
@@ -134,15 +135,17 @@ def _load_version_2(
     assign(list(held.values()), list(map(weights.__getitem__, held)), set_the_rest)
 
 
-def _survey(model: Module) -> tuple[dict[str, Any], dict[str, Value]]:
+def _survey(model: Module) -> tuple[dict[str, Any], dict[str, Value], dict[str, Value]]:
     """What our own layers are made of, besides weights: activations, and a Sequential's steps.
 
-    Also, the weights that the model uses but that `parameters()` leaves out.
+    Then all the weights that the model uses, and those of them that `parameters()` leaves out.
     """
-    listed, modules = set(map(id, model.parameters())), {}
+    weights, (held, only_named) = list(model.parameters()), search(model)
+    named = by_path(weights, held) if is_inherited(model, "named_parameters") else by_name(model)
+    listed, modules = set(map(id, weights)), {}
     layers: dict[str, Any] = {}
     frozen = {}
-    for path, thing in ({"": model} | contents(model, with_methods=True)).items():
+    for path, thing in chain([("", model)], held.items(), only_named.items()):
         if id(thing) in listed:
             continue
         if isinstance(thing, Module):
@@ -158,7 +161,24 @@ def _survey(model: Module) -> tuple[dict[str, Any], dict[str, Value]]:
             layers[path] = "linear" if is_linear else _name(thing.activation or TABLE["relu"])
         elif isinstance(thing, Sequential):
             layers[path] = ["module" if isinstance(x, Module) else _name(x) for x in thing.layers]
-    return layers, frozen
+    return layers, named | frozen, frozen
+
+
+def _as_json(thing: Any, margin: str = "\n") -> str:
+    """`dumps(thing, indent=1)`, which alone would write the long tables in Python and not in C."""
+    import json
+
+    if isinstance(thing, list):
+        return json.dumps(thing, indent=1).replace("\n", margin)
+    if not (isinstance(thing, dict) and thing):
+        return json.dumps(thing)
+    indent = margin + " "
+    if {dict, list}.isdisjoint(map(type, thing.values())):
+        entries = json.dumps(thing, separators=("," + indent, ": "))[1:-1]
+    else:
+        lines = [f"{json.dumps(key)}: {_as_json(item, indent)}" for key, item in thing.items()]
+        entries = ("," + indent).join(lines)
+    return "{" + indent + entries + margin + "}"
 
 
 def _name(function: Any) -> str:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import closing, nullcontext
+from types import FunctionType
 from typing import Any
 
 from micrograd.core import graph
 from micrograd.core.reals import is_a
 
-from .._holdings import COLUMNS, contents
+from .._holdings import COLUMNS, search
 from .._initial import Seed
 from .._layers import as_count
 from .._module import Module, assign, check_model
@@ -56,7 +57,7 @@ def fit(
     """
     epochs = as_count(epochs, "epochs", least=0)
     blueprint = Blueprint((model, loss))
-    _check_parts(model, loss, optimizer, callback)
+    _check_parts(model, loss, optimizer, callback, blueprint)
     if isinstance(model, Module) and not blueprint.is_ours:
         _check_for_strays(model, getattr(optimizer, "params", ()))
     if reduction not in ("mean", "sum"):
@@ -165,7 +166,9 @@ def _check_tables(job: Job) -> None:
         cases.check_pairing()
 
 
-def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
+def _check_parts(
+    model: Any, loss: Any, optimizer: Any, callback: Any, blueprint: Blueprint
+) -> None:
     check_model(model)
     if not callable(loss):
         raise TypeError(f"loss is a function, such as nn.squared_error, not {loss!r:.40}")
@@ -175,8 +178,11 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
         raise TypeError(
             f"optimizer must be like nn.SGD(model.parameters(), lr=0.1), not {optimizer!r:.60}"
         )
-    trained = getattr(optimizer, "params", None)
-    if trained is not None and {*map(id, trained)}.isdisjoint(map(id, model.parameters())):
+    if (trained := getattr(optimizer, "params", None)) is None:
+        return
+    is_listed = blueprint.is_ours and type(loss) is FunctionType  # any other loss may hold Values
+    weights = blueprint.values if is_listed else model.parameters()
+    if {*map(id, trained)}.isdisjoint(map(id, weights)):
         raise ValueError(
             "The optimiser holds none of this model's weights, so nothing would be learned. "
             "Make it after the model, from model.parameters()."
@@ -185,8 +191,9 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, callback: Any) -> None:
 
 def _check_for_strays(model: Module, trained: Any) -> None:
     """A layer that only the code of `__call__` names may be forgotten, or meant to stay fixed."""
-    known = {*map(id, contents(model).values()), *map(id, trained)}
-    for path, thing in contents(model, with_methods=True).items():
+    held, only_named = search(model)
+    known = {*map(id, held.values()), *map(id, trained)}
+    for path, thing in only_named.items():
         is_stray = isinstance(thing, Module) and id(thing) not in known
         if is_stray and (weights := thing.parameters()) and known.isdisjoint(map(id, weights)):
             raise ValueError(

@@ -9,6 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import nn
+from micrograd import Value
 
 VERSION_1 = Path(__file__).with_name("weights-v1.json").read_text()
 VERSION_2 = Path(__file__).with_name("weights-v2.json").read_text()
@@ -146,3 +147,25 @@ def test_mistakes_in_saving_get_the_fix(path, tmp_path):
     with pytest.raises(ValueError, match="no weights to save"):
         nn.save(nn.Module(), path)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_file_has_one_entry_to_a_line_whatever_the_names(path):
+    model = nn.Sequential(network(), nn.Dropout(0.5))
+    model.extra = {'a, "b":\n{c}': Value(math.inf)}
+    nn.save(model, path, optimizer=nn.Adam(model.parameters()))
+    assert path.read_text() == json.dumps(json.loads(path.read_text()), indent=1) + "\n"
+
+
+@pytest.mark.parametrize("call", [nn.save, nn.load])
+def test_the_weights_are_listed_once(call, path):
+    class Counted(nn.MLP):
+        def parameters(self):
+            calls.append(self)
+            return super().parameters()
+
+    calls = []
+    optimizer = nn.Adam((model := Counted(2, [1, 1])).parameters())
+    nn.save(model, path, optimizer)
+    calls.clear()
+    call(model, path, optimizer)
+    assert len(calls) == 1
