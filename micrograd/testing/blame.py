@@ -137,7 +137,7 @@ def _suspects(failure: Comparison, root: int) -> Iterator[int]:
         speeds = {i: extrapolate([(a[i] - b[i]) / (2 * h) for h, a, b in pairs]) for i in felt}
         parts = {}
         for i in felt.keys() - run.variables:
-            inputs = zip(run.inputs.get(i, ()), run.slopes.get(i, ()), strict=True)
+            inputs = zip(run.inputs.get(i, ()), run.slopes[i], strict=True)
             part = abs(felt[i] * (speeds[i] - sum(s * speeds[j] for j, s in inputs if s)))
             if part > 0:
                 parts[i] = part

@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from ..core import graph
@@ -20,44 +21,66 @@ EPSILON = sys.float_info.epsilon
 Direction = Mapping[int, float]  # how fast each of some variables moves
 
 
+class _Slopes(dict[int, Sequence[Any]]):
+    """Each node's slopes, worked out when first asked for. A step moves few of the nodes."""
+
+    def __init__(self, nodes: list[Value], ops: Mapping[int, Any]) -> None:
+        self.nodes = nodes
+        # A user's rule may read the weights, which will not stay as they are now.
+        theirs = set(filter(reach.is_opaque, set(ops.values())))
+        for i, op in ops.items() if theirs else ():
+            if op in theirs:
+                self[i] = op.push(nodes[i], 1.0, 0.0) if op.closure else graph.slopes(nodes[i])
+
+    def __missing__(self, node: int) -> Sequence[Any]:
+        return self.setdefault(node, graph.slopes(self.nodes[node]))
+
+
 class Evaluation:
     """The variables are nodes 0, 1, 2..., and every other node comes after its inputs."""
 
     def __init__(self, variables: Sequence[Value], outputs: Sequence[Value], taken: Taken) -> None:
         self.taken = taken
-        self.nodes = nodes = list(dict.fromkeys([*variables, *graph.walk(outputs)]))
-        place = {v: i for i, v in enumerate(nodes)}
+        self.nodes = nodes = graph.distinct([*variables, *graph.walk(outputs)])
+        place = {id(v): i for i, v in enumerate(nodes)}
         self.variables = range(len(variables))
-        self.outputs = [place[y] for y in outputs]
-        self.numbers = [v.data for v in nodes]
+        self.outputs = [place[id(y)] for y in outputs]
+        self.numbers = list(map(graph.number, nodes))
         self.results = [y.data for y in outputs]
-        self.ops: dict[int, Any] = {
-            i: graph.operation(v) for i, v in enumerate(nodes) if graph.operation(v)
-        }
-        self.inputs = {i: [place[v] for v in graph.inputs(nodes[i])] for i in self.ops}
-        self.slopes = {
-            i: op.push(nodes[i], 1.0, 0.0) if op.closure else graph.slopes(nodes[i])
-            for i, op in self.ops.items()
-        }
+        self.ops: dict[int, Any] = {i: op for i, op in enumerate(map(graph.operation, nodes)) if op}
+        sources = list(map(graph.inputs, nodes))
+        self._counts = list(map(len, sources))
+        self._wires = [place[id(v)] for inputs in sources for v in inputs]  # all, end to end
+        names = [op.name for op in self.ops.values()]
+        self._shape = self.outputs, self._counts, self._wires, list(self.ops), names
+        self.slopes = _Slopes(nodes, self.ops)
+
+    @cached_property
+    def inputs(self) -> dict[int, list[int]]:
+        wires = iter(self._wires)
+        return {i: list(islice(wires, self._counts[i])) for i in self.ops}
 
     def arguments(self, node: int) -> Sequence[float]:
         return graph.arguments(self.nodes[node])
 
     def has_shape_of(self, other: Evaluation) -> bool:
         """Whether both ran the same ops on the same nodes, so that they compare node by node."""
-        return (self.outputs, self.inputs) == (other.outputs, other.inputs) and all(
-            op.name == other.ops[i].name for i, op in self.ops.items()
-        )
+        return self._shape == other._shape
 
     @cached_property
-    def live(self) -> list[int]:
-        """The inner nodes that no closed gate hides from the outputs."""
+    def heard(self) -> set[int]:
+        """The nodes that no closed gate hides from the outputs."""
         heard = set(self.outputs)
         for i in reversed(self.ops):
             if i in heard:
                 pairs = zip(self.inputs[i], self.slopes[i], strict=True)
                 heard.update([j for j, slope in pairs if slope is not None])
-        return [i for i in self.ops if i in heard]
+        return heard
+
+    @cached_property
+    def live(self) -> list[int]:
+        """Those of them that are no leaves, in order."""
+        return [i for i in self.ops if i in self.heard]
 
     def links(self, moved: Iterable[int]) -> Links:
         """The links along which a gradient passes back to the `moved` nodes."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from itertools import compress, count
 from typing import NamedTuple
 
 from ..core.source import SourceLine
@@ -27,7 +28,8 @@ class Line:
     def __init__(self, subject: Subject, run: Evaluation, direction: Direction) -> None:
         self.subject, self.run, self.direction = subject, run, direction
         self.links = run.links(direction)
-        self.has_opaque_op = any(reach.is_opaque(run.ops[i]) for i in run.live)
+        self._still = run.heard.difference(self.links, direction)
+        self.has_opaque_op = any(map(reach.is_opaque, {run.ops[i] for i in run.live}))
         # Whether a step has changed the graph's shape, or a number that has no gradient behind it.
         self.escapes_graph = False
         self.centre = self._measure(run, self.links, 0.0, same_shape=True)
@@ -76,8 +78,10 @@ class Line:
         if run is None or len(run.outputs) != len(self.run.outputs):
             return None
         same_shape = run.has_shape_of(self.run)
-        if same_shape and self._strays(run):
-            return None
+        if same_shape:
+            run.inputs = self.run.inputs  # they are equal, and slow to list
+            if self._strays(run):
+                return None
         self.escapes_graph |= not same_shape or self._leaks(run)
         return self._measure(run, run.links(self.direction), step, same_shape)
 
@@ -90,24 +94,19 @@ class Line:
         """Whether a gate has flipped, or the input of a nonlinear op has moved far."""
         run = self.run
         moves = [new - old for new, old in zip(other.numbers, run.numbers, strict=True)]
+        moved = set(compress(count(), moves))
         for i in run.live:
             if run.ops[i].gates and _closed(run, i) != _closed(other, i):
                 return True
-            if self._strain(i, [moves[j] for j in run.inputs[i]]) > 1:
+            inputs = run.inputs[i]
+            if not moved.isdisjoint(inputs) and self._strain(i, [moves[j] for j in inputs]) > 1:
                 return True
         return False
 
     def _leaks(self, other: Evaluation) -> bool:
         """Whether a number has moved that has no gradient behind it."""
-        run = self.run
-        heard = [
-            j
-            for i in run.live
-            for j, s in zip(run.inputs[i], run.slopes[i], strict=True)
-            if s is not None
-        ]
-        still = {*heard, *run.outputs}.difference(self.links, self.direction)
-        return any(abs(other.numbers[j] - run.numbers[j]) > 0 for j in still)
+        ours, theirs = self.run.numbers, other.numbers
+        return any(abs(theirs[j] - ours[j]) > 0 for j in self._still)
 
     def _measure(self, run: Evaluation, links: Links, step: float, same_shape: bool) -> Sample:
         """Each node that moves rounds its result, and an output feels that through its gradient."""

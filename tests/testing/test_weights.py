@@ -121,3 +121,15 @@ def test_checks_that_would_be_empty_are_refused():
     ]:
         with pytest.raises(error, match=message):
             check_gradients(f, *args, wrt=wrt)
+
+
+def test_a_rule_that_reads_a_weight_is_asked_while_the_weight_is_moved():
+    w, seen = Value(0.5), []
+
+    def slope(x, out):
+        seen.append(x == w.data)
+        return (2 * x,)
+
+    square = mg.primitive(lambda x: x * x, slope)
+    check_gradients(lambda: square(w), wrt=[w])
+    assert len(seen) > 8 and all(seen)
