@@ -47,8 +47,8 @@ def for_fit(job: Job, epochs: int) -> tuple[bool, str]:
     if not blueprint.is_pure:
         return False, "if your model and loss are pure functions, compiled=True is far faster"
     saved, building = _seconds(job.model, blueprint, X, len(by_shape(X, job.cases.Y)))
-    # With gradients, a row and its code both take three times as long. Then come the updates.
-    saved = 3 * saved + job.steps_per_epoch * len(blueprint.values) * 1e-6
+    # With gradients, a row takes twice as long, and building three times. Then come the updates.
+    saved = 2 * saved + job.steps_per_epoch * len(blueprint.values) * 1e-6
     return _pays(saved * epochs, saved * max(epochs, 100), 3 * building), ""
 
 
@@ -69,7 +69,8 @@ def _seconds(model: Any, blueprint: Blueprint, X: Table, shapes: int) -> tuple[f
     traced = weights + looked_up * max(X.sizes)
     eager = X.count * (20e-6 + (weights - looked_up) * 0.3e-6)
     compiled = weights * 10e-9 + X.count * traced * 1e-9
-    return eager - compiled, shapes * (0.03 + traced * 7e-6) if traced < 1e6 else float("inf")
+    building = 0.02 + shapes * (0.03 + traced * 7e-6) if traced < 1e6 else float("inf")
+    return eager - compiled, building
 
 
 def _pays(sure: float, likely: float, building: float) -> bool:
