@@ -144,7 +144,7 @@ def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any
 def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
     side: Any = "left" if right else "right"
     falling = len(bins) - np.searchsorted(bins[::-1], x, side)
-    return np.where(bins[0] > bins[-1], falling, np.searchsorted(bins, x, side))
+    return np.where(len(bins) > 1 and bins[0] > bins[-1], falling, np.searchsorted(bins, x, side))
 
 
 def _unravel_index(indices: Any, shape: Any) -> Any:
