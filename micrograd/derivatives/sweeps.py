@@ -1,13 +1,13 @@
 """The chain rule without side effects: sweeps that leave every `grad` alone.
 
-`pull` and `propagate` work on floats. `pull_values` runs the very same rules on Values, so its
-results are graphs, which can be differentiated again or compiled.
+`pull`, `push` and `propagate` work on floats. `pull_values` and `push_values` run the very same
+rules on Values, so their results are graphs, which can be differentiated again or compiled.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from heapq import heapify, heappop, heappush
 from itertools import repeat
 from operator import is_
@@ -40,6 +40,19 @@ def pull(nodes: Sequence[Value], root: Value) -> dict[float, float]:
                 if slope is not None:
                     grads[v._born] = get(v._born, 0.0) + grad * slope
     return grads
+
+
+def push(nodes: Sequence[Value], seeds: Iterable[tuple[Value, float]]) -> dict[float, float]:
+    """Forward mode: by birth, how fast each node that is reached moves, if these move so fast."""
+    speeds = {v._born: speed for v, speed in seeds}
+    for node in nodes:
+        total = None
+        for v, slope in zip(graph.inputs(node), graph.slopes(node)):  # noqa: B905
+            if slope is not None and (speed := speeds.get(v._born)) is not None:
+                total = speed * slope if total is None else total + speed * slope
+        if total is not None:
+            speeds[node._born] = total
+    return speeds
 
 
 def linearise(

@@ -84,15 +84,14 @@ def jvp(f: Function, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
     _check(f, 0)
     run = Recording(f, (x, *args), kwargs, [0])
     direction = _direction(run, v, "jvp")
+    seeds = list(zip(run.variables, direction, strict=True))
     if region := run.region():
         moves = region.push(run.variables, direction, run.outputs)
     elif run.nested:
-        seeds = list(zip(run.variables, direction, strict=True))
         moves = sweeps.push_values(run.live(), seeds, run.outputs, None)
     else:
-        place, links = sweeps.linearise([*run.variables, *run.live()], 1)
-        sums = sweeps.propagate(links, dict(enumerate(direction)), 1)
-        moves = [sums.get(place.get(id(y), -1), 0.0) for y in run.outputs]
+        speeds = sweeps.push(run.live(), seeds)
+        moves = [speeds.get(y._born, 0.0) if isinstance(y, Value) else 0.0 for y in run.outputs]
     return trees.unflatten(run.form, run.finish(moves))
 
 
