@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Set
 from math import inf
 from typing import TYPE_CHECKING, Any, overload
 
-from ..ops import CHEAP, POLYNOMIAL, TAME, exp, log1p, where
+from ..ops import CHEAP, POLYNOMIAL, TAME, exp, log1p, sigmoid, where
 from . import floats
 from .op import Trait, define, define_flat
 from .reals import Node, is_real
@@ -90,6 +90,9 @@ def _logsumexp(*xs: Any) -> Any:
 
 def _logsumexp_rule(*inputs: Any) -> list[Any]:
     top = peak(*inputs[:-1])
+    if len(inputs) == 3:  # the same for two, as in np.logaddexp, with far fewer nodes and no gate
+        gap = (inputs[0] - top) - (inputs[1] - top)
+        return [sigmoid(gap), sigmoid(-gap)]
     terms = [exp(x - top) for x in inputs[:-1]]
     whole = summation(*terms)
     shares = [term / whole for term in terms]
