@@ -184,6 +184,14 @@ def test_a_small_solve_works_inside_a_long_loop():
     assert_close(micrograd.compile(grad(f), OTHER)(POINT), grad(f)(POINT), 1e-10)
 
 
+def test_data_that_changes_between_calls_is_read_again():
+    data = matrix(POINT, 100, 3)
+    slopes = grad(lambda w: np.sum(data @ w))
+    for _ in range(2):
+        assert_close(slopes(POINT), data.sum(0), 1e-12)
+        data[7, 1] += 1
+
+
 @pytest.mark.parametrize(
     ("f", "error", "words"),
     [

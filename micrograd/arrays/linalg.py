@@ -25,6 +25,7 @@ from .items import holds_values
 from .refusals import Unsupported
 
 _SINGULAR, _NOT_POSITIVE = "Singular matrix", "Matrix is not positive definite"
+_WORTH_KEEPING = range(256, 100_001)  # items of a matrix, whose nodes take 150 bytes each
 
 
 def _array(rows: Any, shape: tuple[int, ...] | None = None) -> Any:
@@ -84,8 +85,17 @@ def _product(a: Any, b: Any) -> Any:
 
 
 def _rows_of_values(a: Any) -> factors.Rows:
-    rows = np.atleast_2d(a).tolist()
-    return [[x if isinstance(x, Node) else constant(x) for x in row] for row in rows]
+    a = np.atleast_2d(a)
+    is_data = a.dtype == float and a.size in _WORTH_KEEPING and not np.isnan(a).any()
+    if is_data and scope.active.get():  # elsewhere, each graph's constants have their own `grad`
+        return _constants(a.tobytes(), a.shape)
+    return [[x if isinstance(x, Node) else constant(x) for x in row] for row in a.tolist()]
+
+
+@functools.lru_cache(maxsize=2)
+def _constants(numbers: bytes, shape: tuple[int, int]) -> factors.Rows:
+    """A loss multiplies by the same data at every call, and its nodes are slow to make."""
+    return [list(map(constant, row)) for row in np.frombuffer(numbers).reshape(shape).tolist()]
 
 
 def _product_rule(grad: Any, out: Any, a: Any, b: Any) -> list[Any]:
