@@ -124,7 +124,8 @@ def points(name):
     if name == "dot":
         return list(itertools.product(FEW[::3], repeat=3))
     if name == "logsumexp":
-        return list(itertools.product([-800.0, -45.0, 0.0, 1e-9, 0.3, 2.0, 30.0, 801.0], repeat=2))
+        pairs = itertools.product([-800.0, -45.0, 0.0, 1e-9, 0.3, 2.0, 30.0, 801.0], repeat=2)
+        return [*pairs, *itertools.combinations([0.3, -45.0, 30.0, 2.0, -800.0], 3)]
     if name == "power":
         return list(itertools.product(FEW, [0.0, 1e-60, 1e-9, 0.3, 1.0, 1.7, 2.0, -1e-9, -0.7]))
     return [(x,) for x in WIDE] if TABLE[name].arity == 1 else list(itertools.product(FEW, FEW))
