@@ -7,7 +7,7 @@ import pytest
 from numpy.linalg import LinAlgError
 
 import micrograd
-from micrograd import grad, hessian, jacobian, jvp, value_and_grad
+from micrograd import Value, grad, hessian, jacobian, jvp, value_and_grad
 
 la = np.linalg
 POINT, OTHER = np.array([0.3, -1.2, 2.5]), np.array([-2.0, 0.4, 0.1])
@@ -182,6 +182,43 @@ def test_a_small_solve_works_inside_a_long_loop():
         return state[0]
 
     assert_close(micrograd.compile(grad(f), OTHER)(POINT), grad(f)(POINT), 1e-10)
+
+
+def surprise(x):
+    a = positive(x, 16)
+    return la.solve(a, matrix(x, 16)[0])[0] + la.slogdet(a).logabsdet
+
+
+def test_eager_slopes_of_a_large_matrix_need_no_elimination(monkeypatch):
+    monkeypatch.delattr("micrograd.arrays.factors.eliminate")
+    value, slopes = value_and_grad(surprise)(POINT)
+    assert_close(value, surprise(POINT), 1e-14)
+    assert_close(slopes, differences(surprise, POINT), 1e-8)
+    assert_close(jvp(surprise, POINT, OTHER), slopes @ OTHER, 1e-12)
+
+
+@pytest.mark.long
+def test_eager_second_derivatives_of_a_large_matrix_are_right_however_they_are_asked_for():
+    def f(t):
+        return surprise(POINT + t * OTHER)
+
+    wanted = differences(lambda t: grad(f)(t[0]), np.zeros(1))[0]
+    passed, closed_over = Value(0.0), Value(0.0)
+    grad(f)(passed).backward()
+    grad(lambda t: f(t + closed_over))(0.0).backward()
+    integral = micrograd.primitive(lambda t: 0.0, lambda t, out: (f(t),))
+    third = grad(hessian(integral))(0.0)
+    for found in hessian(f)(0.0), grad(grad(f))(0.0), passed.grad, closed_over.grad, third:
+        assert_close(found, wanted, 1e-7)
+
+
+def test_the_plain_zeros_of_a_large_matrix_keep_an_infinite_slope_apart():
+    def f(x):
+        zeros = np.zeros((9, 9))
+        a = np.block([[positive(POINT, 9) + x[0], zeros], [zeros, np.eye(9) + np.sqrt(x[1])]])
+        return la.solve(a, np.ones(18))[0]
+
+    assert grad(f)(np.array([1.0, 0.0]))[1] == 0
 
 
 def test_data_that_changes_between_calls_is_read_again():

@@ -13,7 +13,7 @@ from .. import ops
 from ..core.lists import dot
 from ..core.reals import Node
 
-LARGE = 16  # rows. The n**3 steps of a smaller matrix cost less than a call of NumPy does.
+LARGE = 16  # rows. A smaller matrix is slow to compile, but then outruns NumPy in `map` and loops.
 
 Rows = list[list[Any]]
 Check = Callable[[Any], None]

@@ -2,6 +2,7 @@
 
 A compiled program hands a large matrix to NumPy itself, as a block (see tracing/blocks.py). So each
 function that can be one has a rule here, which takes the gradient of its result back to its inputs.
+Eager code leaves one to NumPy too, where it needs only first derivatives: see `_tangent`.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,7 +23,7 @@ from ..core.reals import Node, bridge
 from ..core.source import user_line
 from . import factors
 from .factors import LARGE
-from .items import holds_values
+from .items import holds_values, numbers
 from .refusals import Unsupported
 
 _SINGULAR, _NOT_POSITIVE = "Singular matrix", "Matrix is not positive definite"
@@ -32,6 +34,10 @@ def _array(rows: Any, shape: tuple[int, ...] | None = None) -> Any:
     array = np.array(rows, dtype=object)
     array = array if shape is None else array.reshape(shape)
     return bridge().wrapped(array) if holds_values(array) else array.astype(float)
+
+
+def _floats(a: Any) -> Any:
+    return numbers(np.asarray(a)).astype(float)
 
 
 def _stacked(signature: str, f: Callable[..., Any], *arrays: Any) -> Any:
@@ -58,6 +64,22 @@ def _raising(message: str) -> factors.Check:
 def _block(f: Any, rule: Any, *arrays: Any, **options: Any) -> Any:
     is_large = min(arrays[0].shape) >= LARGE
     return scope.current().block(f, rule, arrays, **options) if is_large else None
+
+
+def _tangent(f: Callable[..., tuple[Any, Any]], a: Any, *others: Any) -> Any:
+    """A result with the right first derivatives and no others, or None if that will not do.
+
+    `f` gives its number, and a linear formula that moves as it does, in n**2 steps and not n**3.
+    The plain 0s of a matrix say what moves what, which only elimination keeps track of.
+    """
+    is_first_order = getattr(scope.active.get(), "is_first_order", lambda _: False)
+    items = (x for array in (a, *others) for x in array.flat)
+    if len(a) >= LARGE and not any(map(factors.is_zero, a.flat)) and is_first_order(items):
+        with suppress(LinAlgError), np.errstate(all="ignore"):
+            result, linear = f(a, *others)
+            if np.isfinite(now := _floats(linear)).all():
+                return result - (now - linear)
+    return None
 
 
 def matmul(a: Any, b: Any, **options: Any) -> Any:
@@ -93,9 +115,9 @@ def _rows_of_values(a: Any) -> factors.Rows:
 
 
 @functools.lru_cache(maxsize=2)
-def _constants(numbers: bytes, shape: tuple[int, int]) -> factors.Rows:
+def _constants(data: bytes, shape: tuple[int, int]) -> factors.Rows:
     """A loss multiplies by the same data at every call, and its nodes are slow to make."""
-    return [list(map(constant, row)) for row in np.frombuffer(numbers).reshape(shape).tolist()]
+    return [list(map(constant, row)) for row in np.frombuffer(data).reshape(shape).tolist()]
 
 
 def _product_rule(grad: Any, out: Any, a: Any, b: Any) -> list[Any]:
@@ -123,9 +145,19 @@ def _solve(a: Any, b: Any) -> Any:
     rows = a.tolist()
     is_quick = b.shape[1] < 4 and any(map(factors.is_upper, (rows, a.T.tolist())))
     found = None if is_quick else _block(np.linalg.solve, _solve_rule, a, b, problem=_SINGULAR)
-    if found is None:
+    if found is None and (found := _tangent(_solve_tangent, a, b)) is None:
         return _array(factors.solve(rows, b.tolist(), _raising(_SINGULAR)), b.shape)
     return found
+
+
+def _solve_tangent(a: Any, b: Any) -> tuple[Any, Any]:
+    """From a x = b follows dx = inv(a) (db - da x)."""
+    x = np.linalg.solve(_floats(a), _floats(b))
+    return x, _product(_plain_inverse(a), b - _product(a, x.astype(object)))
+
+
+def _plain_inverse(a: Any) -> Any:
+    return np.linalg.inv(_floats(a)).astype(object)  # so that `_constants` does not keep it
 
 
 def _solve_rule(grad: Any, out: Any, a: Any, b: Any) -> list[Any]:
@@ -160,10 +192,16 @@ def slogdet(a: Any) -> Any:
 def _slogdet(a: Any) -> Any:
     if (found := _block(np.linalg.slogdet, _slogdet_rule, a)) is not None:
         return tuple(found)
+    if (log := _tangent(_slogdet_tangent, a)) is not None:
+        return float(np.linalg.slogdet(_floats(a)).sign), log
     rows, sign = factors.eliminate(a.tolist())
     pivots = [row[i] for i, row in enumerate(rows)]
     logs = [ops.log(abs(x)) for x in pivots]
     return math.prod(map(ops.sign, pivots), start=sign) + 0.0, lists.total(logs)
+
+
+def _slogdet_tangent(a: Any) -> tuple[Any, Any]:
+    return np.linalg.slogdet(_floats(a)).logabsdet, _product(_plain_inverse(a).T.ravel(), a.ravel())
 
 
 def _slogdet_rule(grad: Any, out: Any, a: Any) -> list[Any]:

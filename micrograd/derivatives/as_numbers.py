@@ -6,12 +6,13 @@ import math
 import re
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 from ..arrays.refusals import Unsupported, explained
 from ..core import graph, switches
+from ..core.clock import ALWAYS, now
 from ..core.op import Op
 from ..core.scope import Scope
 from ..core.source import SourceLine, first_line, last_line, user_line
@@ -29,18 +30,37 @@ _INDEX = (
 
 
 class Differentiating(Scope):
-    """The scope of `grad` and its kin."""
+    """The scope of `grad` and its kin. The outermost of them takes `order` derivatives."""
 
-    def __init__(self) -> None:
+    def __init__(self, order: float = math.inf) -> None:
         super().__init__()
+        self.order = order
         self.gaps_at: SourceLine | None = None  # where a nan or pandas first took part
         self.is_watching = type(self) is not Differentiating  # so arrays show it each comparison
         self._hashed: set[float] = set()
         self._variables: set[float] = set()
+        self._ready = math.inf  # when the outermost variables had been made
         self._numbers: graph.Descendants | None = None
+        self._from_others: graph.Descendants | None = None
 
     def note_variables(self, variables: Sequence[Value]) -> None:
         self._variables.update(map(graph.birth, variables))
+        self._ready = min(self._ready, now())
+
+    def is_first_order(self, things: Iterable[Any]) -> bool:
+        """Whether only first derivatives can be asked of what is made of these.
+
+        More can through an inner `grad`'s variable, or by a later `backward` through a weight.
+        """
+        began, ready, variables = self.began, self._ready, self._variables
+
+        def is_other(v: Value) -> bool:
+            if v._born < ready:
+                return ALWAYS < v._born < began
+            return v._operation is None or v._born in variables
+
+        others = self._from_others = self._from_others or graph.Descendants(began, is_other)
+        return self.order == 1 and not any(x in others for x in things if isinstance(x, Value))
 
     def note_gaps(self) -> None:
         self.gaps_at = self.gaps_at or user_line()

@@ -43,7 +43,7 @@ class Recording:
         order: int = 1,
     ) -> None:
         around = scope.active.get()
-        inside = around or Differentiating()
+        inside = around or Differentiating(order)
         self.began = now() if around else inside.began
         self.variables: list[Value] = []
         self.forms: list[trees.Form] = []
