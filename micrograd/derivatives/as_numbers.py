@@ -12,7 +12,7 @@ from typing import Any
 
 from ..arrays.refusals import Unsupported, explained
 from ..core import graph, switches
-from ..core.clock import ALWAYS, now
+from ..core.clock import ALWAYS
 from ..core.op import Op
 from ..core.scope import Scope
 from ..core.source import SourceLine, first_line, last_line, user_line
@@ -39,13 +39,13 @@ class Differentiating(Scope):
         self.is_watching = type(self) is not Differentiating  # so arrays show it each comparison
         self._hashed: set[float] = set()
         self._variables: set[float] = set()
-        self._ready = math.inf  # when the outermost variables had been made
+        self._ready = math.inf  # the birth of the outermost function's last variable
         self._numbers: graph.Descendants | None = None
         self._from_others: graph.Descendants | None = None
 
     def note_variables(self, variables: Sequence[Value]) -> None:
         self._variables.update(map(graph.birth, variables))
-        self._ready = min(self._ready, now())
+        self._ready = min(self._ready, variables[-1]._born if variables else self.began)
 
     def is_first_order(self, things: Iterable[Any]) -> bool:
         """Whether only first derivatives can be asked of what is made of these.
@@ -55,7 +55,7 @@ class Differentiating(Scope):
         began, ready, variables = self.began, self._ready, self._variables
 
         def is_other(v: Value) -> bool:
-            if v._born < ready:
+            if v._born <= ready:
                 return ALWAYS < v._born < began
             return v._operation is None or v._born in variables
 
