@@ -165,40 +165,38 @@ class _Code:
             refuse("map cannot run a function that sets .data or .grad", "Call it for each row.")
         with suppress(trees.HoldsValues):
             if self.is_pure or not scope.wants_gradients():
-                return self._map(args, shared)
+                return self._map(args, _positions(shared, len(args)))
         refuse("map would hide that its results depend on Values", "Call the program for each row.")
 
-    def _map(self, args: Sequence[Any], shared: Any) -> Any:
-        listed = [shared] if type(shared) is int or not np.iterable(shared) else list(shared)
-        if not all(hasattr(i, "__index__") and -len(args) <= i < len(args) for i in listed):
-            raise ValueError(f"shared={shared!r} must number arguments, from 0 to {len(args) - 1}")
-        fixed = frozenset(int(i) % len(args) for i in listed)
-
-        arguments.check_labels([x for i, x in enumerate(args) if i not in fixed])
+    def _map(self, args: Sequence[Any], shared: set[int]) -> Any:
+        if len(args) - len(shared) > 1:
+            arguments.check_labels([x for i, x in enumerate(args) if i not in shared])
         parts: list[tuple[Any, bool]] = []  # the numbers, and whether they have a row per call
-        for i, (arg, form) in enumerate(zip(args, self.form[1], strict=True)):
-            if i in fixed:
-                parts.append((arguments.matching(arg, form, i), False))
+        for i, form in enumerate(self.form[1]):
+            if i in shared:
+                parts.append((arguments.matching(args[i], form, i), False))
             else:
-                parts += [(array, True) for array in arguments.by_rows(arg, form, f"Argument {i}")]
-        parts.append((self.kept.read(), False))
-        arrays, same = ([x for x, is_row in parts if is_row == kind] for kind in (True, False))
+                parts += [(x, True) for x in arguments.by_rows(args[i], form, f"Argument {i}")]
+        if self.kept.size:
+            parts.append((self.kept.read(), False))
+        arrays = [x for x, is_row in parts if is_row]
+        same = [x for x, is_row in parts if not is_row]
         if not any(array.shape[1] for array in arrays):
             raise ValueError(
                 "map needs an argument with a row per call, but all are shared or empty"
             )
-        if len(counts := {len(array) for array in arrays}) > 1:
+        if len(counts := set(map(len, arrays))) > 1:
             raise ValueError(
                 f"The arguments of map have {' and '.join(map(str, sorted(counts)))} rows. Give "
                 "each a row per call, or name those that are the same for all calls in shared=..."
             )
 
-        shape = tuple((x.shape[1] if is_row else len(x), is_row) for x, is_row in parts)
-        mapper = functools.partial(self._mapper, shape)
-        results, has_nan = mapper(False)(arrays, same)
-        if has_nan and mapper(False).gates_dropped:
+        shape = tuple([(x.shape[1] if is_row else len(x), is_row) for x, is_row in parts])
+        mapper = self._mapper(shape, exact=False)
+        results, has_nan = mapper(arrays, same)
+        if has_nan and mapper.gates_dropped:
             again = functools.reduce(np.logical_or, [np.isnan(r).any(axis=1) for r in results])
-            better, _ = mapper(True)([array[again] for array in arrays], same)
+            better, _ = self._mapper(shape, exact=True)([array[again] for array in arrays], same)
             for result, rows in zip(results, better, strict=True):
                 result[again] = rows
         if has_nan and self.checked and results[-1].any():
@@ -231,3 +229,11 @@ class _Code:
             raise TypeError(
                 f"The program was compiled for {len(self.form[1])} argument(s), but got {len(args)}"
             )
+
+
+def _positions(shared: Any, count: int) -> set[int]:
+    listed = [shared] if type(shared) is int or not np.iterable(shared) else list(shared)
+    for i in listed:
+        if not (hasattr(i, "__index__") and -count <= i < count):
+            raise ValueError(f"shared={shared!r} must number arguments, from 0 to {count - 1}")
+    return {int(i) % count for i in listed}

@@ -36,7 +36,7 @@ def _flag(condition: Reg) -> Reg:
 
 
 def _maximum(a: Reg, b: Reg) -> Reg:
-    return ((a >= b) | a.is_nan()).pick(a, b)
+    return b.is_nan().pick(b, a.at_least(b))  # a `nan` in `a` stays too
 
 
 def _dot(step: Callable[[Reg, Reg, Reg], Reg], total: Reg, *factors: Reg) -> Reg:
@@ -69,7 +69,7 @@ CODE: dict[str, Callable[..., Reg]] = {
     "identity": lambda x: x,
     "relu": lambda x: (x <= 0.0).pick(0.0, x),
     "maximum": _maximum,
-    "minimum": lambda a, b: ((a <= b) | a.is_nan()).pick(a, b),
+    "minimum": lambda a, b: b.is_nan().pick(b, a.at_most(b)),
     "peak": lambda *xs: functools.reduce(_maximum, xs),
     "where": lambda c, a, b: c.differs(0.0).pick(a, b),
     "step": lambda x: (x > 0.0).pick(1.0, (x <= 0.0).pick(0.0, nan)),

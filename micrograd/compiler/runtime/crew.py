@@ -24,9 +24,14 @@ _FEW = 8  # threads. More pay for large jobs only.
 
 def threads() -> int:
     """How many threads to use: the cores we may run on, or OMP_NUM_THREADS if that is lower."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, MOST_THREADS, int(limit) if limit.isdigit() else MOST_THREADS))
+    cores, limit = _cores(os.getpid(), int(time.monotonic())), os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, MOST_THREADS, int(limit) if limit.isdigit() else MOST_THREADS))
+
+
+@functools.lru_cache(maxsize=1)
+def _cores(process: int, second: int) -> int:
+    """Asked once a second, since the system takes as long to answer as a small `map` to run."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Crew:

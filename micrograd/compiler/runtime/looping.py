@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from array import array
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -216,13 +217,14 @@ def _over_rows(
 ) -> tuple[list[Array], bool]:
     """Deal ranges of rows to `run(addresses, start, stop)`, by how long the last ones took."""
     results, listed = mapping.room_for_results(arrays, widths)
-    count, addresses = len(arrays[0]), np.array(listed, dtype=np.int64)
+    count, addresses = len(arrays[0]), array("q", listed)
 
     def job(start: int, stop: int, _keep_alive: Any = (arrays, results)) -> int:
-        return run(addresses.ctypes.data, start, stop)
+        return run(addresses.buffer_info()[0], start, stop)
 
     done = found = 0
-    blocks, parts = 2 * crew.threads(), 1
+    threads = crew.threads()
+    blocks, parts = 2 * threads, 1
     while done < count:
         began, blocks = time.perf_counter(), min(blocks, -((done - count) // lanes))
         parts = min(parts, blocks)
@@ -234,7 +236,7 @@ def _over_rows(
         found |= job(cuts[0], cuts[1])
         found |= sum(other.result() for other in jobs)
         done, pace = cuts[-1], (time.perf_counter() - began) * parts / blocks  # of one thread
-        parts = max(1, min(crew.threads(), int((count - done) / lanes * pace / 1.3e-4)))
+        parts = max(1, min(threads, int((count - done) / lanes * pace / 1.3e-4)))
         blocks = max(parts, int(0.1 * parts / pace))
     return results, bool(found)
 

@@ -121,7 +121,7 @@ def room_for_results(
     the allocator keeps for the next call, where it would hand several back to the system.
     """
     count, results = len(arrays[0]), []
-    addresses = [pitch := padded(count), *[x.ctypes.data for x in arrays]]
+    addresses = [pitch := padded(count), *map(native.address_of, arrays)]
     raw = np.empty(sum(widths) * pitch + VECTOR)
     offset = -(address := native.address_of(raw)) % (8 * VECTOR)  # on a cache line
     for width in widths:

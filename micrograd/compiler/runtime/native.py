@@ -105,8 +105,11 @@ def _signature(count: int, holds_the_lock: bool) -> Any:
 
 
 def address_of(array: Any) -> int:
-    """Of an array that can be written to. `array.ctypes.data` takes three times as long."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    """Of an array that lies in one piece."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # three times as quick
+    except (TypeError, ValueError):  # it is read-only, or empty
+        return int(array.ctypes.data)
 
 
 def build(module: Module) -> Native:
