@@ -82,7 +82,7 @@ def _ready(traced: Traced, function: Callable[..., Any] | None = None) -> Progra
     program = Program(traced, function)
     single = program._code.single(exact=False)
     if single.has_entry:
-        address, memory = single.native.address("entry"), single.allocate(1)[0]
+        address, memory = single.native.address("entry"), single.new_memory()
         program.__call__ = entry.builtin(address, program._code, memory, single.ints)
     return program
 
@@ -104,10 +104,10 @@ class _Code:
 
     def single(self, exact: bool) -> Any:
         if exact not in self._singles:
+            forms = (self.form, self.traced.result_form) if self.is_pure and not exact else None
             if self.has_loops:
-                code: Any = with_loops(self.traced, exact)
+                code: Any = with_loops(self.traced, exact, forms)
             else:
-                forms = (self.form, self.traced.result_form) if self.is_pure and not exact else None
                 code = Single(self.graph, exact, forms, self.checked)
             self._singles.setdefault(exact, code)
         return self._singles[exact]

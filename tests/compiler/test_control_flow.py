@@ -82,6 +82,22 @@ def test_work_that_is_left_until_a_loop_ends_is_done_for_the_right_turn(f, size)
     agree(value_and_grad(f), np.random.default_rng(size).uniform(-1, 1, (40, size)) + 0.5)
 
 
+def test_short_and_long_calls_of_one_loop_may_come_in_any_order():
+    def count_down(x, step):
+        if step <= 0:
+            raise ValueError("no step")
+        turns = 0
+        while x > 0:
+            x, turns = x - step, turns + 1
+        return turns, x
+
+    program = compile(count_down, 1.0, 1.0)
+    for x in 3.5, 7, 1e6 + 0.5, 2.5, 1e5:
+        assert program(x, 1.0) == count_down(x, 1.0)
+        with pytest.raises(ValueError, match="no step"):
+            program(x, 0.0)
+
+
 def test_a_slope_of_zero_is_a_number_like_any_other():
     def f(p):
         return grad(lambda q: square_root(q[0]) + q[2])(p)[1] * p[1]

@@ -20,6 +20,8 @@ import numpy as np
 from ...derivatives import trees
 from .ir import Function, Module, Pointer, Reg
 
+Forms = tuple[trees.Form, trees.Form]  # of the arguments and of the result
+
 _API = {list: "PyList", tuple: "PyTuple"}
 _METH_VARARGS = 1
 _NAME = ctypes.create_string_buffer(b"program")
@@ -59,14 +61,15 @@ class Entry:
 
     def emit(
         self,
-        forms: tuple[trees.Form, trees.Form],
+        forms: Forms,
         addresses: tuple[Sequence[int], Sequence[int]],
-        end: int,
+        run: Callable[[Pointer, Pointer], Reg],
         doubt_nan: bool,
     ) -> None:
+        """`run(memory, tape)` writes the work, and gives 0 unless that has to be done again."""
         f, (context, args) = self.f, self.f.arguments
         self._read(args, forms[0], iter(addresses[0]))
-        f.call("play", "void", self.memory, self.ints, 0, end, self.ints)
+        self._give_up(run(self.memory, self.ints).differs(0))
         # Read all results now: making objects can run other Python code, which may call this again.
         results = [self.memory[address] for address in addresses[1]]
         for result in results if doubt_nan else ():

@@ -33,6 +33,21 @@ class Budget:
         self.controls[LEFT] = self.left[0]
 
 
+def brief_run(memory: Pointer, tables: Pointer, has_overrun: Pointer) -> Reg:
+    """Run a program that has no stacks without letting go of the lock. Gives its status.
+
+    One that proves too long for that is not tried this way again.
+    """
+    f = memory.f
+    status = f.variable(INTERRUPTED)
+    with f.when(has_overrun[0].equals(0.0)):
+        controls = Pointer(f.variable(f.constant(0).splat(8)).reg, "i64")
+        controls[LEFT] = FIRST_LOOK
+        status[0] = f.call("body", "i64", memory, tables, memory, controls)
+        has_overrun[0] = status[0].equals(INTERRUPTED).pick(1.0, 0.0)
+    return status[0]
+
+
 def let_go(f: Function, controls: Pointer) -> None:
     controls[THREAD] = call_python(f, "PyEval_SaveThread", "i64")
 
@@ -46,6 +61,8 @@ def take_back(f: Function, controls: Pointer) -> None:
 def emit_look_up(module: Module) -> None:
     f = module.function("look_up", "i64", "i64*")
     (controls,) = f.arguments
+    with f.when(controls[STOP].equals(0)):
+        f.give(1)  # a `brief_run` is over
     take_back(f, controls)
     with f.when(call_python(f, "PyErr_CheckSignals", "i32").differs(0)):
         f.give(1)  # ctypes raises what the handler did

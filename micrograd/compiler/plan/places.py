@@ -79,7 +79,7 @@ class Places(Shapes):
                 (n, p) for n, p in zip(step.results, places, strict=False) if n not in graph.numbers
             )
         most_shown = max((len(step.operands) for step in every if step.kind == "check"), default=1)
-        self.report = self._reserve(_SLACK * most_shown)
+        self.report, self.has_overrun = self._reserve(_SLACK * most_shown), self._reserve(1)
 
     def _lies_ready(self, step: Step) -> bool:
         """Whether the step copies a run of inputs to a fixed array. That run then serves as it."""

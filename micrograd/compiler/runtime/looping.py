@@ -17,7 +17,7 @@ from ...derivatives import trees
 from ...tracing.capture import Traced
 from ...tracing.errors import TooLarge
 from ..arguments import Array
-from ..codegen import interrupts, rows
+from ..codegen import entry, interrupts, rows
 from ..codegen.interrupts import CAPACITY, DONE, FAILED, FIRST_LOOK, LEFT, ROW, STACK_FULL, STOP
 from ..codegen.ir import VECTOR, Module, Pointer, Reg
 from ..codegen.loops.writer import Writer
@@ -117,19 +117,30 @@ def _lanes() -> int:
 
 
 class LoopingCall(Looping):
-    has_entry = False
-
-    def __init__(self, traced: Traced, exact: bool) -> None:
+    def __init__(self, traced: Traced, exact: bool, forms: entry.Forms | None = None) -> None:
         super().__init__(traced, exact, 1, [trees.size(traced.form) + traced.kept_size], [False])
         f = self.module.function("run", "i64", "i32*", "double*", "double*", "i64*", public=True)
         tables, memory, stacks, controls = f.arguments
         status = f.call("body", "i64", memory, tables, stacks, controls)
         interrupts.take_back(f, controls)
         f.give(status)
-        first = self.places.at[self.places.results].address
-        self.results = slice(first, first + self.places.results.size)
-        self.is_bulky = len(self.places.graph.order) * self.places.directions > BULKY
+        places = self.places
+        first = places.at[places.results].address
+        self.results = slice(first, first + places.results.size)
+        self.is_bulky = len(places.graph.order) * places.directions > BULKY
+        self.has_entry = bool(forms and entry.suits(*forms) and not places.stacks)
+        if forms and self.has_entry:
+            inputs = range(places.starts[0], places.size)
+
+            def run(memory: Pointer, ints: Pointer) -> Reg:
+                return interrupts.brief_run(memory, ints, memory + places.has_overrun)
+
+            addresses = inputs, range(self.results.start, self.results.stop)
+            entry.Entry(self.module).emit(forms, addresses, run, self.gates_dropped)
         self._build(0)
+
+    def new_memory(self) -> Array:
+        return Workspace(self.places).memory
 
     def __call__(self, parts: Sequence[Any], row: int | None = None) -> Array:
         space, start = self._workspace(), self.places.starts[0]

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ...derivatives import trees
 from ...tracing.flat import Graph
 from ..arguments import Array
 from ..codegen import entry
-from ..codegen.ir import Module
+from ..codegen.ir import Module, Pointer, Reg
 from ..plan.layout import Layout
 from ..plan.schedule import Schedule
 from ..plan.simplify import simplify
@@ -38,13 +37,13 @@ class Single:
         self,
         source: Graph,
         exact: bool,
-        forms: tuple[trees.Form, trees.Form] | None = None,
+        forms: entry.Forms | None = None,
         checked: bool = False,
     ) -> None:
         graph, self.gates_dropped = simplify(source, exact)
         layout = Layout(Schedule(graph, ()), 1, native.target().registers)
         self.outputs = layout.addresses(graph.outputs)
-        self.allocate, self.blocks = layout.allocator(), layout.blocks
+        self._allocate, self.blocks = layout.allocator(), layout.blocks
         self.ints = layout.tape.array()
         self.memories: list[tuple[Array, int]] = []  # one for each call under way
 
@@ -60,18 +59,25 @@ class Single:
         self.has_entry, self.end = bool(forms and entry.suits(*forms) and is_quick), end
         if forms and self.has_entry:
             addresses = layout.addresses(graph.inputs).tolist(), self.outputs.tolist()
-            entry.Entry(module).emit(forms, addresses, end, self.gates_dropped or checked)
+
+            def play(memory: Pointer, ints: Pointer) -> Reg:
+                return memory.f.call("play", "void", memory, ints, 0, end, ints)
+
+            entry.Entry(module).emit(forms, addresses, play, self.gates_dropped or checked)
         self.native = native.build(module)
         for kernel in shared.keys() - self.kernels.keys():
             address = self.native.address(f"kernel{kernels[kernel]}")
             self.kernels[kernel] = _kernels[kernel, cpu] = _Built(self.native, address)
         self.run, self.tape_address = self.native.function("run", 4), self.ints.ctypes.data
 
+    def new_memory(self) -> Array:
+        return self._allocate(1)[0]  # type: ignore[no-any-return]
+
     def __call__(self, parts: Sequence[Any], row: int | None = None) -> Array:
         try:
             memory, address = self.memories.pop()
         except IndexError:
-            memory = self.allocate(1)[0]
+            memory = self.new_memory()
             address = memory.ctypes.data
         start = place = 0
         for part in parts:  # with no lanes and no weights, the inputs come first

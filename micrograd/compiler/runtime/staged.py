@@ -15,19 +15,20 @@ from ...tracing.capture import Traced
 from ...tracing.effects import Store
 from ...tracing.steps import each_step, nodes_of
 from ..arguments import Array
+from ..codegen.entry import Forms
 from .looping import LoopingCall
 from .single import Single
 
 _WORTH_A_STAGE = 2000  # nodes
 
 
-def with_loops(traced: Traced, exact: bool) -> LoopingCall | Staged:
+def with_loops(traced: Traced, exact: bool, forms: Forms | None) -> LoopingCall | Staged:
     graph, late = traced.graph, {node for step in each_step(traced.steps) for node in step.results}
     for node in graph.order:
         if graph.ops[node] == "direction_of" or not late.isdisjoint(graph.args[node]):
             late.add(node)
     if sum(node not in late for node in graph.order) < _WORTH_A_STAGE and not graph.custom:
-        return LoopingCall(traced, exact)
+        return LoopingCall(traced, exact, forms)
     return Staged(traced, exact, late)
 
 
