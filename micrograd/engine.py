@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from math import exp
 
 from . import ops  # a table of operations, each with its formula and its slopes
-from .core.clock import birth, now  # birth(v) is v._born
+from .core.clock import birth, now  # now() counts the nodes made. birth(v) is v._born.
 from .core.node import checked_attribute
 from .core.operators import NumberLike
 from .core.reals import real  # a float from any real number, or a clear error
@@ -21,7 +21,7 @@ def logistic(x: float) -> float:
     return 1 / (1 + small) if x >= 0 else small / (1 + small)
 
 
-class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recorded like sigmoid
+class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, from the table of ops
     """A number, its gradient, and the operation that made it."""
 
     _number: float
@@ -36,7 +36,7 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
     # Any other operation records the same in tuples, which fit any count but are slower.
     _inputs: tuple[Value, ...]
     _point: tuple[float, ...]  # where its slopes are taken: the inputs' numbers, then the result
-    __slots__ = tuple(__annotations__)  # fixed room for these fields: a dict would be larger
+    __slots__ = tuple(__annotations__)  # room for just the fields above: a dict would be larger
 
     data = checked_attribute("_number")  # v.data reads v._number, and takes only real numbers
     grad = checked_attribute("_gradient")
@@ -47,7 +47,7 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
         self._number = data if type(data) is float else real(data, "The data of a Value")
         self._gradient, self._operation, self._born = 0.0, None, now()
         if label:
-            self.label = label  # rare, so a node gets a dict only when it has such extras
+            self.label = label  # rare, so it goes in a dict that is made on demand
         if _children or _op:  # a node built by hand, as in Karpathy's lecture: see core/karpathy.py
             self._set_children(_children, _op)
 
@@ -81,12 +81,12 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
         if self._operation is None:
             self.grad += 1.0  # a leaf's grad only ever adds up, as below
             return
-        if compiler := tracing():  # only inside micrograd.compile, which notes this for later
+        if compiler := tracing():  # skip this at first: it is only for micrograd.compile
             compiler.backward(self)
             return
         self.grad = 1.0
 
-        # Find each inner node once, and clear it with a zero that `is` can tell from any other.
+        # Find each inner node once, and set its gradient to a marker that adds up like any 0.0.
         # So `untouched` means "found" in this loop, and "no += has reached it yet" in the next.
         untouched = float(0)  # each call of float makes a new object, where 0.0 would be shared
         nodes = [self]
@@ -100,7 +100,7 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
         nodes.sort(key=birth, reverse=True)  # youngest first, so each sum is complete
         for node in nodes:
             grad, op = node._gradient, node._operation
-            if grad is untouched:  # nothing arrived. 0 would not do: sqrt's slope can be inf
+            if grad is untouched:  # nothing arrived, so pass nothing on: 0 * inf would be nan
                 continue
             if op is ADD:
                 node._left._gradient += grad
@@ -109,9 +109,9 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, all recor
                 node._left._gradient += grad * node._right_number
                 node._right._gradient += grad * node._left_number
             elif op is SIGMOID:
-                x, y = node._point  # the slope is y(1 - y); logistic(-x) is 1 - y, without rounding
+                x, y = node._point  # the slope is y(1 - y). logistic(-x) is 1 - y, even near y = 1.
                 node._inputs[0]._gradient += grad * (y * logistic(-x))
-            else:  # ops.py has a slope for each input. A hand-written _backward runs here too.
+            else:  # ops.py has a slope for each input. `slopes` calls a hand-written _backward.
                 for v, slope in zip(node._inputs, op.slopes(*node._point)):
                     if slope is not None:  # None passes nothing back, as for a ReLU below 0
                         v._gradient += grad * slope

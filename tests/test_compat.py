@@ -180,3 +180,10 @@ def test_subclasses_and_attributes():
     sum(results).backward()
     assert {type(y) for y in results} == {Value}
     assert (x.grad, x.name, results[0].note) == (9.5, "x", "mine")
+
+
+def test_a_backward_that_was_called_and_not_stored_is_named():
+    out = Value(2.0, (Value(1.0),), "twice")
+    out._backward = None  # what `_backward()` gives
+    with pytest.raises(TypeError, match=r"no \(\) after it"):
+        out.backward()

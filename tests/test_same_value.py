@@ -349,3 +349,33 @@ def test_comparing_in_a_long_run_takes_linear_time():
     began = time.process_time()
     grad(f)(np.ones(1))
     assert time.process_time() - began < 5
+
+
+def drained(x, loads):
+    day = 0
+    while x > 0.5:
+        x, day = x - loads.iloc[day % 3] * x, day + 1
+    return x * loads.astype(float).iloc[day % 3]
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_series_is_read_at_a_computed_position(is_passed):
+    loads = pd.Series([0.1, 0.2, 0.3], index=[2, 0, 1])
+    f, more = (drained, [loads]) if is_passed else (lambda x: drained(x, loads), [])
+    program = compile(value_and_grad(f), 1.0, *more)
+    for x in 0.4, 1.0, 7.0:
+        assert_allclose(program(x, *more), [f(x, *more), f(x, *more) / x], 1e-12)
+
+
+@pytest.mark.parametrize(
+    "part", [lambda s, n: s[:n], lambda s, n: s.iloc[n:], lambda s, n: s.to_frame().iloc[n]]
+)
+def test_computed_rows_of_a_series_are_refused_with_the_fix(part):
+    loads = pd.Series([0.1, 0.2, 0.3])
+    with pytest.raises(TraceError, match=r"(?s)which rows.*lambda s, n.*np\.where"):
+        compile(lambda x: part(loads, int(x)).mean(), 1.0)
+
+
+def test_text_in_a_row_is_refused_by_its_name():
+    with pytest.raises(TypeError, match=r"Example 0\['site'\].*Drop 'site'"):
+        compile(lambda row: row["size"], pd.Series({"size": 1.0, "site": "north"}))

@@ -38,6 +38,10 @@ class ValueSeries(Row):
     def to_numpy(self, *args: Any, **options: Any) -> Any:
         return protocols.wrapped(super().to_numpy(*args, **options))
 
+    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
+        is_float = dtype in (float, np.float64, "float", "float64")  # as a Value is already
+        return self.copy() if is_float else super().astype(dtype, *args, **options)
+
     def _present(self, skipna: bool) -> tuple[list[Any], list[Any]]:
         """The items with 0 for each gap, and whether each one counts."""
         items = self.to_numpy().tolist()

@@ -166,7 +166,10 @@ class _Code:
         with suppress(trees.HoldsValues):
             if self.is_pure or not scope.wants_gradients():
                 return self._map(args, _positions(shared, len(args)))
-        refuse("map would hide that its results depend on Values", "Call the program for each row.")
+        refuse(
+            "map gives plain numbers, which would hide that its results depend on Values",
+            "Call the program for each row. If you need no gradient, pass micrograd.plain(x).",
+        )
 
     def _map(self, args: Sequence[Any], shared: set[int]) -> Any:
         if len(args) - len(shared) > 1:

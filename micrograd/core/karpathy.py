@@ -76,6 +76,13 @@ def _nothing() -> None:
     pass
 
 
+def _not_a_function() -> None:
+    raise TypeError(
+        "A node's _backward is not a function. Write `out._backward = _backward`, with no () "
+        "after it: backward() calls it later."
+    )
+
+
 def has_slopes(node: Value) -> bool:
     """False for a node made by hand with no `_backward`, where `backward` passes nothing on."""
     return node._operation is None or node._operation.closure is not _nothing
@@ -148,6 +155,8 @@ class Handmade:
 
     @_backward.setter
     def _backward(self: Any, closure: Callable[[], object]) -> None:
+        if not callable(closure):
+            closure = _not_a_function  # no error yet: people set None to free a graph that is done
         if self._operation is None:  # a leaf has nowhere to push to, unless it gets children later
             self._pending = closure
             return

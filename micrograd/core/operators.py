@@ -266,7 +266,7 @@ class NumberLike(Node, Handmade, Copyable):
     __float__ = _refused(
         "Making a float",
         KEEP_VALUES,
-        " Only to print or plot a result, take v.data, or micrograd.plain(result) for many.",
+        " To print or plot a result, or hand it to SciPy, take v.data, or micrograd.plain(result).",
     )
     __index__ = _refused("Use as an integer", "Write int(v), or micrograd.take(items, v).")
 

@@ -101,6 +101,12 @@ def _collect(tree: Any, leaves: list[Any], what: str) -> Form:
             return _collect(array.item(), leaves, what)
         else:
             for i, x in enumerate(array.ravel().tolist()):
+                if isinstance(x, str) and is_a(tree, "pandas", "Series", "DataFrame"):
+                    name = tree.axes[-1][i % array.shape[-1]]
+                    raise TypeError(
+                        f"{what}[{name!r}] must be a real number, not the text {x!r:.40}. Drop "
+                        f"{name!r}, or convert it with pd.to_numeric."
+                    )
                 leaves.append(x if isinstance(x, Value) else real(x, f"{what}[{i}]"))
         if not is_a(tree, "pandas", "Series", "DataFrame"):
             return ARRAY, array.shape

@@ -60,7 +60,8 @@ class Names:
         """A number, a symbol, or for a small unnamed step such as y − d, the step itself."""
         if node.kind == "constant" and not node.name:
             return f.numeral(node.value, constant)
-        small = node.op in ("+", "−", "×") and len(node.inputs) == 2
+        is_pair = node.op in ("+", "−", "×") and len(node.inputs) == 2
+        small = is_pair or node.rule is ops.negative
         if small and not self._is_named(node) and all(map(self._is_named, node.inputs)):
             return self.definition(node)
         return self.name(node, "y" if is_activation(node) else "v")

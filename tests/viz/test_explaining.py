@@ -140,3 +140,10 @@ def test_bad_arguments():
 def test_softplus_is_an_activation():
     w = Value(0.5, label="w")
     assert "y1 = softplus(x1)" in str(explain((w * 3 + 1).softplus() * 2, w))
+
+
+def test_a_negated_weight_is_written_out():
+    w, t = Value(2.0, label="w"), Value(3.0, label="t")
+    text = str(explain((1 / (1 + micrograd.exp(-w * (10 - t))) - 1) ** 2, w))
+    assert "(-w) · (10 − t)" in text
+    assert "…" not in text

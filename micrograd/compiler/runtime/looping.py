@@ -62,8 +62,8 @@ class Looping:
             raise TooLarge.at(
                 user_line(),
                 f"beside its loops, the function has more than {MOST_CODE:,} ops",
-                "Write its repeated parts as for loops over lists of numbers, or give every loop a "
-                "fixed number of turns.",
+                "Write each `while` as `for _ in range(most)` with a `break`, above all if a large "
+                "matrix follows it. Or write repeated parts as for loops over lists of numbers.",
             )
         self.gates_dropped, self.module = places.gates_dropped, Module()
         interrupts.emit_look_up(self.module)

@@ -12,6 +12,7 @@ import operator
 from typing import Any
 
 from ...core import lists, special
+from ...core.reals import is_a
 from ...core.scope import current
 from ...derivatives import trees
 from ...engine import Value
@@ -88,11 +89,31 @@ class Indexer:
             raise IndexError("too many indices")
         return table, (*place, *map(self.index, keys, table.shape[len(place) :]))
 
+    def _by_position(self, container: Any, key: Any) -> Any:
+        """pandas takes no computed position, but the array behind a series does."""
+        is_iloc = is_a(container, "pandas.core.indexing", "_iLocIndexer")
+        if not (
+            is_iloc or (type(key) is slice and is_a(container, "pandas", "Series", "DataFrame"))
+        ):
+            return container
+        keys = key if type(key) is tuple else (key,)
+        parts = [x for k in keys for x in ((k.start, k.stop, k.step) if type(k) is slice else (k,))]
+        if not any(map(self.flow.is_unknown, parts)):
+            return container
+        if not (is_iloc and container.obj.ndim == len(keys) == len(parts)):
+            refuse(
+                "which rows of a series or frame are taken depends on the inputs",
+                "Read one number at a time, as in column.iloc[i], or weigh all of them by a mask, "
+                "as in np.where(np.arange(len(column)) < n, column, 0).",
+            )
+        return container.obj.to_numpy()
+
     def get(self, container: Any, key: Any, in_passing: bool = False) -> Any:
         if self._picks_several(container, key):
             from . import fancy  # which needs NumPy
 
             return fancy.get(self, container, key)
+        container = self._by_position(container, key)
         if not (found := self._locate(container, key)):
             return container[key]
         table, place = found
