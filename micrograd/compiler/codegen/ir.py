@@ -338,3 +338,12 @@ def transpose(rows: Sequence[Reg]) -> list[Reg]:
                 a, b = rows[i], rows[i + size]
                 rows[i], rows[i + size] = a.shuffle(b, low), a.shuffle(b, [j + size for j in low])
     return rows
+
+
+def sums(vectors: Sequence[Reg]) -> Reg:
+    """The sum of each vector of a square, as one vector: a transpose that adds as it goes."""
+    for size in (1, 2, 4):
+        low = [i - size + VECTOR if i & size else i for i in range(VECTOR)]
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [a.shuffle(b, low) + a.shuffle(b, [j + size for j in low]) for a, b in pairs]
+    return vectors[0]

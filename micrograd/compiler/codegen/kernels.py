@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from ...core.op import Trait, names_with
 from . import maths
-from .ir import VECTOR, Function, Pointer, Reg, transpose
+from .ir import VECTOR, Function, Pointer, Reg, sums, transpose
 
 # Each line is an op and its inputs: earlier lines by number, or what was loaded as ~0, ~1, ...
 Code = tuple[tuple[str, tuple[int, ...]], ...]
@@ -266,6 +266,35 @@ class Tiles:
                     sums[-1] = sums[-1].shuffle(f.constant(0.0).splat(VECTOR), kept)
                 for j, total_sum in zip(columns, sums, strict=True):
                     out[j] = total_sum
+
+
+@dataclass(frozen=True)
+class Across:
+    """Sums over the lanes of a x b, for a few a's and a vector's worth of b's at a time.
+
+    Table: tiles, the address of each b, and then for each a its address and that of its results.
+    """
+
+    rows: int
+    a_in_lanes: bool
+    last: int  # how many of the b's are real; the results of the rest are stored as 0
+    lanes: int
+
+    def emit(self, frame: Frame) -> None:
+        f, memory, table = frame.f, frame.memory, frame.table
+        bs, zero = [memory + table[1 + j] for j in range(self.last)], f.constant(0.0).splat(VECTOR)
+        with frame.my_part(table[0]) as tile:
+            entry = table + (1 + self.last) + tile * (2 * self.rows)
+            rows = [memory + entry[2 * i] for i in range(self.rows)]
+            totals = [[f.variable(zero) for _ in bs] for _ in rows]
+            with f.loop(0, self.lanes, VECTOR) as lane:
+                a_s = [a.load(lane, VECTOR) if self.a_in_lanes else a[0] for a in rows]
+                for j, b in enumerate(b.load(lane, VECTOR) for b in bs):
+                    for a, row in zip(a_s, totals, strict=True):
+                        row[j][0] = maths.muladd(a, b, row[j][0])
+            for i, row in enumerate(totals):
+                vectors = [total[0] for total in row] + [zero] * (VECTOR - self.last)
+                memory[entry[2 * i + 1]] = sums(vectors)
 
 
 @dataclass(frozen=True)

@@ -31,16 +31,42 @@ class Products:
             if step.nodes[0][0] in wanted:
                 rows, columns = len(step.lefts), len(step.rights)
                 if padded(rows) * (columns + 4) <= padded(columns) * (rows + 4):
-                    step.nodes = [list(column) for column in zip(*step.nodes, strict=True)]
-                    step.lefts, step.rights = step.rights, step.lefts
+                    step.turn_over()
                 for row in step.nodes:
                     self.memory.place(row)
 
     def add(self, step: Product) -> None:
         if self.memory.varies[step.nodes[0][0]]:
             self._along_cases(step)
+        elif self._is_thin(step):
+            self._across(step)
         else:
             self._along_nodes(step)
+
+    def _is_thin(self, step: Product) -> bool:
+        """Whether it sums over cases, and has too few rows to repay turning their lanes over."""
+        memory = self.memory
+        if not (memory.varies[step.lefts[0][0]] or memory.varies[step.rights[0][0]]):
+            return False
+        if memory.at[step.nodes[0][0]] < 0 and len(step.lefts) > len(step.rights):
+            step.turn_over()
+        most_rows = max(1, memory.lanes * self.registers // 96)
+        return len(step.lefts[0]) == 1 and len(step.lefts) <= most_rows
+
+    def _across(self, step: Product) -> None:
+        memory, tallest = self.memory, max(1, self.registers // (2 * VECTOR))
+        for row in step.nodes if memory.at[step.nodes[0][0]] < 0 else ():
+            memory.place(row)
+        a, b, out = (memory.addresses(x)[:, 0] for x in (step.lefts, step.rights, step.nodes))
+        rows = _whole_tiles(len(a), height := min(len(a), tallest))
+        for start in range(0, len(b), VECTOR):
+            panel = b[start : start + VECTOR].tolist()
+            kernel = kernels.Across(
+                height, memory.varies[step.lefts[0][0]], len(panel), memory.lanes
+            )
+            by_row = np.column_stack([a, out + start])[rows].ravel().tolist()
+            work = len(rows) * memory.lanes // 2
+            self.tape.add(kernel, [len(rows) // height, *panel, *by_row], work, divisible=True)
 
     def _along_cases(self, step: Product) -> None:
         """A product for each input vector, whose cases are the columns of B."""
@@ -83,8 +109,7 @@ class Products:
     ) -> None:
         a_rows, a_offsets = a
         height, panels = _tile_shape(len(out), padded(width) // VECTOR, len(b), self.registers)
-        rows = np.minimum(np.arange(-(-len(out) // height) * height), len(out) - 1)
-        start = 0
+        rows, start = _whole_tiles(len(out), height), 0
         for vectors in panels:
             last = min(VECTOR, width - start - (vectors - 1) * VECTOR)
             by_k = np.column_stack([a_offsets, b + start])
@@ -120,13 +145,14 @@ class Products:
             else:
                 mode, entries = by_vector(wide.ravel())
                 copy = kernels.Loop((("identity", (~0,)),), (mode,), (0,), 1)
-                self.tape.add(
-                    copy,
-                    [len(entries), start, *entries.ravel().tolist()],
-                    wide.size,
-                    divisible=True,
-                )
+                table = [len(entries), start, *entries.ravel().tolist()]
+                self.tape.add(copy, table, wide.size, divisible=True)
         return self._packed[key]
+
+
+def _whole_tiles(count: int, height: int) -> Addresses:
+    """The numbers of the rows, with the last repeated to fill its tile."""
+    return np.minimum(np.arange(-(-count // height) * height), count - 1)
 
 
 def _rows_are_whole(matrix: Addresses) -> bool:

@@ -51,6 +51,10 @@ class Product:
     lefts: list[Nodes]
     rights: list[Nodes]
 
+    def turn_over(self) -> None:
+        self.nodes = [list(column) for column in zip(*self.nodes, strict=True)]
+        self.lefts, self.rights = self.rights, self.lefts
+
 
 Step = Run | Map | Reductions | Product
 
@@ -73,9 +77,7 @@ class Schedule:
         if per_case:
             self._match_lanes()
         if wide > 1 and not self.looped and 1000 < len(graph.order) < WIDE * max(depth):
-            self.steps += map(
-                Run, chains.cut(graph, graph.order)
-            )  # one long chain: nothing to group
+            self.steps += map(Run, chains.cut(graph, graph.order))  # a chain has nothing to group
         else:
             self._order_groups(*self._group())
 
@@ -153,9 +155,7 @@ class Schedule:
     def _group(self) -> tuple[list[list[int]], list[int], list[int]]:
         """Groups of alike nodes, each node's group, and each group's level."""
         ops, args, varies, looped = self.graph.ops, self.graph.args, self.varies, self.looped
-        gradients = set(
-            self.graph.outputs[1:]
-        )  # of a sum over cases, whose first output is the loss
+        gradients = set(self.graph.outputs[1:])  # a sum over cases has its loss first
         # Groups 0 to 2 are the leaves: numbers, shared inputs and inputs per case.
         group = [0 if op == "number" else 1 + lanes for op, lanes in zip(ops, varies, strict=True)]
         members: list[list[int]] = [[], [], []]
@@ -259,7 +259,7 @@ class Schedule:
         op, inputs = ops[nodes[0]], args[nodes[0]]
         lanes = varies[inputs[1]], varies[inputs[-1]]
         if op == "across":
-            possible = lanes[0] == lanes[1]
+            possible = lanes[0] == lanes[1] or (lanes[0] and all(len(args[n]) == 3 for n in nodes))
         else:
             possible = op == "dot" and not all(lanes) and (any(lanes) or not varies[inputs[0]])
         if not possible:
@@ -281,7 +281,8 @@ class Schedule:
             matrix = [[partners[left][c] for c in columns] for left in lefts]
             side = len(lefts) if varies[matrix[0][0]] else max(len(lefts), len(columns))
             size = len(lefts) * len(columns) * len(lefts[0])
-            if side >= 4 and size >= (24 if any(lanes) else 48):
+            least = 48 if not any(lanes) else 4 if op == "across" and size == side else 24
+            if side >= 4 and size >= least:
                 yield Product(matrix, lefts, [rights[c] for c in columns])
             else:
                 rest += (node for row_nodes in matrix for node in row_nodes)
