@@ -63,6 +63,17 @@ def test_same_history_weights_and_predictions(widths, options, loss, optimizer, 
     on_both_paths(run)
 
 
+@pytest.mark.usefixtures("cpu")
+def test_thin_layers_whose_widths_fill_no_tile():
+    X, Y = data(101, 3)
+
+    def run(compiled):
+        model = nn.MLP(3, [19, 5, 11, 1], seed=2)
+        return [*train(model, X, Y, compiled=compiled).loss, *model.state_dict().values()]
+
+    on_both_paths(run)
+
+
 @pytest.mark.parametrize("batch", [1, 9])
 def test_embeddings_and_frozen_weights(batch):
     X = np.random.default_rng(0).integers(30, size=(40, 3))

@@ -92,10 +92,11 @@ FUSED: dict[str, Callable[..., Reg]] = {
     "a*b+c": muladd,
     "a*b-c": lambda a, b, c: muladd(a, b, -c),
     "c-a*b": lambda a, b, c: muladd(-a, b, c),
+    "a*step(b)": lambda a, b: a * CODE["step"](b),
     "fused dot": functools.partial(_dot, muladd),
 }
 
-_CHEAP = names_with(Trait.CHEAP) | {"a*b+c", "source", "component", "direction_of"}
+_CHEAP = names_with(Trait.CHEAP) | {"a*b+c", "a*step(b)", "source", "component", "direction_of"}
 
 
 def cost(code: Iterable[tuple[str, Sequence[int]]]) -> int:

@@ -45,6 +45,7 @@ class Layout(Memory):
         self._budget = CODE_BUDGET
         self._costs: dict[kernels.Kernel, int] = {}
         self._stored = self._needed_elsewhere(schedule)
+        self._uses = graph.prune()
         steps = schedule.steps
         products = Products(
             [s for s in steps if isinstance(s, Product)], self, self.tape, registers
@@ -159,11 +160,19 @@ class Layout(Memory):
                 self._map([row])
             return
         turns = order.tolist()
-        starts = [self.place(map(rows[i].__getitem__, turns)) for i in stores]
+        inputs = zip(loaded, addresses[:, order], strict=True)
+        spent = (int(places[0]) for column, places in inputs if self._is_spent(column, places))
+        starts = [self.place(map(rows[i].__getitem__, turns), next(spent, None)) for i in stores]
         work = len(entries) * padded(kernel.lanes) // VECTOR * cost
         self.tape.add(
             kernel, [len(entries), *starts, *entries.ravel().tolist()], work, divisible=True
         )
+
+    def _is_spent(self, column: Sequence[int], addresses: Addresses) -> bool:
+        """Whether a loop may write over this input, which keeps more in the fastest cache."""
+        varies, args = self.varies, self.graph.args
+        is_last_use = all(varies[n] and args[n] and self._uses[n] == 1 for n in column)
+        return is_last_use and bool((np.diff(addresses) == self.lanes).all())
 
     def _reductions(self, nodes: list[int]) -> None:
         args, varies, at = self.graph.args, self.varies, self.at.__getitem__

@@ -38,10 +38,8 @@ class Memory:
     def allocator(self) -> Callable[[int], NDArray[np.float64]]:
         """`allocate` without this plan, which is large."""
         size = self.size + 2 * VECTOR  # a vector read may run over the end of a node
-        places, numbers = (
-            self.addresses(list(self.graph.numbers)),
-            list(self.graph.numbers.values()),
-        )
+        places = self.addresses(list(self.graph.numbers))
+        numbers = list(self.graph.numbers.values())
 
         def allocate(copies: int) -> NDArray[np.float64]:
             raw = np.zeros(copies * size + VECTOR)
@@ -57,13 +55,13 @@ class Memory:
             return np.array([[*map(self.at.__getitem__, row)] for row in nodes], dtype=np.int64)
         return np.array([*map(self.at.__getitem__, nodes)], dtype=np.int64)
 
-    def place(self, nodes: Iterable[int]) -> int:
-        """Lay nodes end to end, those in lanes first. Returns where they start."""
-        start = address = self.size
+    def place(self, nodes: Iterable[int], over: int | None = None) -> int:
+        """Lay nodes end to end, those in lanes first, `over` others or in new room. Says where."""
+        start = address = self.size if over is None else over
         for node in sorted(nodes, key=self.varies.__getitem__, reverse=True):
             self.at[node] = address
             address += self.lanes if self.varies[node] else 1
-        self.reserve(address - start)
+        self.reserve(address - start if over is None else 0)
         return start
 
 

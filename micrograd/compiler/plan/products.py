@@ -50,7 +50,7 @@ class Products:
             return False
         if memory.at[step.nodes[0][0]] < 0 and len(step.lefts) > len(step.rights):
             step.turn_over()
-        most_rows = max(1, memory.lanes * self.registers // 96)
+        most_rows = max(1, memory.lanes * self.registers // 160)
         return len(step.lefts[0]) == 1 and len(step.lefts) <= most_rows
 
     def _across(self, step: Product) -> None:

@@ -26,6 +26,8 @@ def simplify(source: Graph, exact: bool) -> tuple[Graph, bool]:
     if gather_sums(graph, uses):
         uses = graph.prune()
     split_sums(graph, uses)
+    if gates_dropped and "step" in graph.ops:
+        reuse_relus(graph)
     return graph, gates_dropped
 
 
@@ -131,6 +133,20 @@ def split_sums(graph: Graph, uses: list[int]) -> None:
             if 0 < len(own) <= len(matrix):
                 args[node] = _dot_args(graph.add("dot", _dot_args(args[node][0], matrix)), own)
         graph.order.append(node)
+
+
+def reuse_relus(graph: Graph) -> None:
+    """A ReLU's slope can be told from its result, so no other number need be kept for it."""
+    ops, args = graph.ops, graph.args
+    relus: dict[Nodes, int] = {}
+    for node in graph.order:
+        if ops[node] == "relu":
+            relus[args[node]] = node
+        elif ops[node] == "multiply":
+            gradient, slope = args[node]
+            if ops[slope] == "step" and args[slope] in relus:
+                ops[node], args[node] = "a*step(b)", (gradient, relus[args[slope]])
+    graph.prune()
 
 
 def sum_over_cases(graph: Graph, per_case: Sequence[int]) -> None:
