@@ -29,6 +29,8 @@ def save(model: Module, path: Path, optimizer: Any = None) -> None:
 
     With the `optimizer`, training can later resume as if it had never stopped.
     """
+    import json
+
     _check_call("save", model, path, optimizer)
     layers, held, frozen = _survey(model)
     is_usual = is_inherited(model, "state_dict")
@@ -46,7 +48,7 @@ def save(model: Module, path: Path, optimizer: Any = None) -> None:
     document |= {"columns": model._fitted_columns or {}, "weights": weights}
     if optimizer is not None:
         document["optimizer"] = _resuming.state_of(optimizer, held)
-    text = _as_json(document)
+    text = json.dumps(document, indent=1)
     target = os.path.realpath(path)  # through a link, not over it
     if os.path.exists(target) and not os.path.isfile(target):
         raise OSError(f"Cannot save: {os.fspath(path)} is a folder or a device. Name a file.")
@@ -162,23 +164,6 @@ def _survey(model: Module) -> tuple[dict[str, Any], dict[str, Value], dict[str, 
         elif isinstance(thing, Sequential):
             layers[path] = ["module" if isinstance(x, Module) else _name(x) for x in thing.layers]
     return layers, named | frozen, frozen
-
-
-def _as_json(thing: Any, margin: str = "\n") -> str:
-    """`dumps(thing, indent=1)`, which alone would write the long tables in Python and not in C."""
-    import json
-
-    if isinstance(thing, list):
-        return json.dumps(thing, indent=1).replace("\n", margin)
-    if not (isinstance(thing, dict) and thing):
-        return json.dumps(thing)
-    indent = margin + " "
-    if {dict, list}.isdisjoint(map(type, thing.values())):
-        entries = json.dumps(thing, separators=("," + indent, ": "))[1:-1]
-    else:
-        lines = [f"{json.dumps(key)}: {_as_json(item, indent)}" for key, item in thing.items()]
-        entries = ("," + indent).join(lines)
-    return "{" + indent + entries + margin + "}"
 
 
 def _name(function: Any) -> str:

@@ -57,7 +57,7 @@ def builder(form: trees.Form) -> Callable[[Array], Any]:
 
 def check_labels(given: list[Any]) -> None:
     """`map` pairs rows by position, where pandas would pair them by label."""
-    if given[1:] and are_misaligned(*given):
+    if are_misaligned(*given):
         raise ValueError(
             "The arguments of map have the same labels in different orders. Pass "
             "b.loc[a.index] to pair rows by label, or b.to_numpy() to pair them by position."

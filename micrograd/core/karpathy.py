@@ -165,29 +165,27 @@ class Handmade:
         self._operation.closure = closure
 
     def _set_children(self: Any, children: Any, name: str) -> None:
+        point: tuple[float, ...]
         try:  # quickly for one or two, as there nearly always are
-            count = len(children) if type(children) is tuple else 0
-            if count == 1:
-                (a,) = children
-                self._point, youngest = (a._number, self._number), a._born
-            elif count == 2 and children[0] is not children[1]:
-                a, b = children
-                self._point = a._number, b._number, self._number
-                youngest = a._born if a._born > b._born else b._born
-            else:
-                count = 0
-        except AttributeError:
-            count = 0
-        if not count:
-            if not (children := _checked(children)):
-                self._operation, self._symbol = None, name
-                return
-            self._point = (*map(graph.number, children), self._number)
+            a, b = children[0], children[-1]
+            is_usual = type(children) is tuple and len(children) == 1 + (a is not b)
+            point, youngest = (
+                (a._number, b._number, self._number),
+                a._born if a._born > b._born else b._born,
+            )
+        except (TypeError, LookupError, AttributeError):
+            is_usual = False
+        if is_usual:
+            point = point[1:] if a is b else point
+        elif children := _checked(children):
+            point = (*map(graph.number, children), self._number)
             youngest = max(map(graph.birth, children))
+        else:
+            self._operation, self._symbol = None, name
+            return
         op = _blank(Handwritten)  # an op's own __init__ does far more than it needs
-        op.name = name if type(name) is str else str(name)
-        op.closure = self._backward if self._operation else self._pending
-        self._operation, self._inputs = op, children
+        op.name, op.closure = str(name), self._backward if self._operation else self._pending
+        self._operation, self._inputs, self._point = op, children, point
         if youngest > self._born:
             self._born = now()
 

@@ -47,6 +47,13 @@ class Differentiating(Scope):
         self._variables.update(map(graph.birth, variables))
         self._ready = min(self._ready, variables[-1]._born if variables else self.began)
 
+    def is_numpys(self, *nodes: Any) -> bool:
+        if self._from_numpy is not None:  # the same, with no search behind a leaf or a source
+            for v in nodes:
+                if v._is_numpys or (v._operation is not None and v in self._from_numpy):
+                    return True
+        return False
+
     def is_first_order(self, things: Iterable[Any]) -> bool:
         """Whether only first derivatives can be asked of what is made of these.
 
@@ -76,24 +83,12 @@ class Differentiating(Scope):
         return hash(node._number)
 
     def compare(self, test: Op, a: Value, b: Value) -> Any:
-        """`Scope.compare` is spelled out in here, as comparisons are common."""
-        x, y = a._number, b._number
-        outcome = test.forward(x, y) == 1
-        if x != x or y != y:
+        outcome = super().compare(test, a, b)
+        if a._number != a._number or b._number != b._number:
             self.note_gaps()
-        elif self._hashed and outcome and test is switches.equal and self._is_a_look_up(a, b):
-            return self._found_as_a_key(a, b)
-        if (behind := self._from_numpy) is not None and (
-            a._is_numpys
-            or b._is_numpys
-            or (a._operation is not None and a in behind)
-            or (b._operation is not None and b in behind)
-        ):
-            return sys.modules["numpy"].True_ if outcome else sys.modules["numpy"].False_
+        elif test is switches.equal and outcome and self._hashed and a is not b:
+            return self._found_as_a_key(a, b) if {a._born, b._born} & self._hashed else outcome
         return outcome
-
-    def _is_a_look_up(self, a: Value, b: Value) -> bool:
-        return a is not b and (a._born in self._hashed or b._born in self._hashed)
 
     def _found_as_a_key(self, a: Value, b: Value) -> bool:
         """A table's entry has slope 0, and a cache's has not. Nothing tells the two apart."""

@@ -328,22 +328,25 @@ class Function:
             counter[0] = i + step
 
 
+def _swap_blocks(a: Reg, b: Reg, size: int) -> tuple[Reg, Reg]:
+    """Trade every other block of `size` lanes in `a` for the block before it in `b`."""
+    low = [i - size + VECTOR if i & size else i for i in range(VECTOR)]
+    return a.shuffle(b, low), a.shuffle(b, [i + size for i in low])
+
+
 def transpose(rows: Sequence[Reg]) -> list[Reg]:
     """Turn a square of vectors over, by swapping ever larger blocks."""
     rows = list(rows)
     for size in (1, 2, 4):
-        low = [i - size + VECTOR if i & size else i for i in range(VECTOR)]
         for i in range(VECTOR):
             if not i & size:
-                a, b = rows[i], rows[i + size]
-                rows[i], rows[i + size] = a.shuffle(b, low), a.shuffle(b, [j + size for j in low])
+                rows[i], rows[i + size] = _swap_blocks(rows[i], rows[i + size], size)
     return rows
 
 
 def sums(vectors: Sequence[Reg]) -> Reg:
     """The sum of each vector of a square, as one vector: a transpose that adds as it goes."""
     for size in (1, 2, 4):
-        low = [i - size + VECTOR if i & size else i for i in range(VECTOR)]
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [a.shuffle(b, low) + a.shuffle(b, [j + size for j in low]) for a, b in pairs]
+        vectors = [Reg.__add__(*_swap_blocks(a, b, size)) for a, b in pairs]
     return vectors[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +46,6 @@ class Layout(Memory):
         self._budget = CODE_BUDGET
         self._costs: dict[kernels.Kernel, int] = {}
         self._stored = self._needed_elsewhere(schedule)
-        self._uses = graph.prune()
         steps = schedule.steps
         products = Products(
             [s for s in steps if isinstance(s, Product)], self, self.tape, registers
@@ -167,6 +167,10 @@ class Layout(Memory):
         self.tape.add(
             kernel, [len(entries), *starts, *entries.ravel().tolist()], work, divisible=True
         )
+
+    @cached_property
+    def _uses(self) -> list[int]:
+        return self.graph.prune()
 
     def _is_spent(self, column: Sequence[int], addresses: Addresses) -> bool:
         """Whether a loop may write over this input, which keeps more in the fastest cache."""

@@ -48,15 +48,17 @@ class Products:
         memory = self.memory
         if not (memory.varies[step.lefts[0][0]] or memory.varies[step.rights[0][0]]):
             return False
-        if memory.at[step.nodes[0][0]] < 0 and len(step.lefts) > len(step.rights):
-            step.turn_over()
-        most_rows = max(1, memory.lanes * self.registers // 160)
-        return len(step.lefts[0]) == 1 and len(step.lefts) <= most_rows
+        is_placed = memory.at[step.nodes[0][0]] >= 0  # or else either side can be the rows
+        rows = len(step.lefts) if is_placed else min(len(step.lefts), len(step.rights))
+        return len(step.lefts[0]) == 1 and rows <= max(1, memory.lanes * self.registers // 160)
 
     def _across(self, step: Product) -> None:
         memory, tallest = self.memory, max(1, self.registers // (2 * VECTOR))
-        for row in step.nodes if memory.at[step.nodes[0][0]] < 0 else ():
-            memory.place(row)
+        if memory.at[step.nodes[0][0]] < 0:
+            if len(step.lefts) > len(step.rights):
+                step.turn_over()
+            for row in step.nodes:
+                memory.place(row)
         a, b, out = (memory.addresses(x)[:, 0] for x in (step.lefts, step.rights, step.nodes))
         rows = _whole_tiles(len(a), height := min(len(a), tallest))
         for start in range(0, len(b), VECTOR):
