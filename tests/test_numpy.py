@@ -5,6 +5,7 @@ import functools
 import linecache
 import math
 import re
+import sys
 from pathlib import Path
 
 import mpmath
@@ -34,7 +35,8 @@ AWKWARD = np.array(
     ]
 )
 NAMES = {"np": np, "S": scipy.special, "P": np.polynomial, "scipy": scipy, "micrograd": m}
-NAMES |= {"math": math}
+forget_types = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+NAMES |= {"math": math, "forget_types": forget_types}
 NAMES |= {"T": np.array([0.5, 1, 1.5, 2, 2.5, 3]), "G": np.array([1, 2, nan, 1, 3, nan])}
 
 
@@ -240,11 +242,27 @@ def test_the_advice_for_a_function_that_we_lack():
     assert grad(j0)(1.0) == -scipy.special.j1(1.0)
 
 
-def test_the_advice_for_a_solver():
-    idiom = "scipy.optimize.brentq(lambda t: t**3 + t - 10 * a / 0.33, 0, 5)"
+@pytest.mark.parametrize("solver", ["brentq", "brenth", "bisect", "ridder"])
+@pytest.mark.parametrize("first", ["0", "forget_types()"])
+def test_a_solver_that_drops_our_error_is_still_refused(solver, first):
+    """They call back with the error pending, and CPython loses it if its type cache misses."""
+    idiom = f"scipy.optimize.{solver}(lambda t: ({first} or 0) + t**3 + t - 10 * a / 0.33, 0, 5)"
     for error in refusals(idiom):
-        assert re.search(r"optimize\.brentq .*line 4.*micrograd\.implicit", str(error), re.DOTALL)
+        assert re.search(rf"{solver} .*line 4.*micrograd\.implicit", str(error), re.DOTALL)
 
+
+def test_a_dropped_error_cannot_become_an_answer():
+    def root(a):
+        try:
+            return scipy.optimize.brentq(lambda t: forget_types() or t - a, 0, 5)
+        except ValueError:  # "f(a) and f(b) must have different signs", as both were read as -1
+            return 0.0
+
+    with pytest.raises(TypeError, match=r"brentq does not work"):
+        grad(root)(2.0)
+
+
+def test_the_advice_for_a_solver():
     def f(x, a):
         return x**3 + x - a
 

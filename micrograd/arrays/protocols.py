@@ -26,6 +26,7 @@ from .elementwise import COMPARISONS, FLAT, ON_BOOLEANS, OPERATORS
 from .items import has_objects, holds_values, is_mask, numbers, seen, traced_item
 from .masks import Picked, multiplies_masks
 from .refusals import Unsupported, needs_floats, ufunc_name, unsupported
+from .refusals import refusal_of_a_solver as refusal_of_a_solver  # for core/, through `bridge`
 
 _FORMULAS = elementwise.FORMULAS | scientific.FORMULAS
 _quietly = np.errstate(all="ignore")  # the flags that Python's floats raise mean nothing here

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import sys
 import traceback
+from collections.abc import Iterable
+from types import FrameType
 
 from ..core.reals import KEEP_VALUES
 from ..core.source import SourceLine, is_users, last_line, user_line
@@ -102,7 +104,9 @@ def explained(error: BaseException) -> Unsupported | None:
     for cause in filter(None, (error, error.__cause__)):
         if isinstance(cause, Unsupported):
             return cause
-        name, is_handed_over = _library_call(cause if _library_call(cause)[0] else error)
+        name, is_handed_over = _library_call(_frames(cause))
+        if not name:
+            name, is_handed_over = _library_call(_frames(error))
         line, text = last_line(cause if _has_users_line(cause) else error), str(cause)
         is_complex, is_refused = _IS_COMPLEX.search(text), KEEP_VALUES in text
         if not name and needs_floats(cause) and (ufunc := _UFUNC.search(text)):
@@ -118,29 +122,44 @@ def explained(error: BaseException) -> Unsupported | None:
     return None
 
 
+def refusal_of_a_solver() -> Unsupported | None:
+    """The error to end with, if one of SciPy's solvers is asking a Value for a float just now.
+
+    Their C code goes on after an error, so what comes of it is any other error, or a wrong answer.
+    """
+    caller = sys._getframe(2)
+    if not _module(caller).startswith(("scipy.optimize", "scipy.integrate")):
+        return None
+    stack = [frame for frame, _ in traceback.walk_stack(caller)]
+    return unsupported(_library_call(reversed(stack))[0])
+
+
 def ufunc_name(name: str) -> str:
     return f"{'numpy' if hasattr(sys.modules['numpy'], name) else 'scipy.special'}.{name}"
 
 
-def _frames(error: BaseException) -> list[tuple[str, str]]:
-    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    return [(str(frame.f_globals.get("__name__")), frame.f_code.co_name) for frame in frames]
+def _frames(error: BaseException) -> list[FrameType]:
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
 
 
 def _has_users_line(error: BaseException) -> bool:
-    return any(is_users(module) for module, _ in _frames(error))
+    return any(is_users(_module(frame)) for frame in _frames(error))
 
 
-def _library_call(error: BaseException) -> tuple[str, bool]:
+def _library_call(frames: Iterable[FrameType]) -> tuple[str, bool]:
     """The function of NumPy or SciPy that the user's last line called, if it is in Python.
 
     Also whether NumPy had handed that call over to us.
     """
     name, is_handed_over = "", False
-    for module, function in _frames(error):
+    for frame in frames:
+        module, function = _module(frame), frame.f_code.co_name
         package, part, *_ = *module.split("."), ""
-        # C code that goes on after an error makes the user's next callback raise a SystemError.
-        if is_users(module) and not isinstance(error, SystemError):
+        if is_users(module):
             name, is_handed_over = "", False
         elif (
             (not name or (part == "ma" and ".ma." not in name))

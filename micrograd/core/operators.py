@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -129,6 +130,8 @@ def _comparison(op: Op, test: Callable[[Any, Any], bool]) -> Callable[[Any, Any]
 
 def _refused(what: str, fix: str, outside_grad: str = "") -> Callable[..., NoReturn]:
     def method(self: Value, *_: object) -> NoReturn:
+        if (inside := active.get()) and "scipy" in sys.modules:
+            inside.refusal = inside.refusal or _arrays().refusal_of_a_solver()
         if traces and (trace := trace_of(self)):
             trace.read(self, "number")
         rest = "" if wants_gradients() else outside_grad

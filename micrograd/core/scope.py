@@ -31,6 +31,7 @@ class Scope:
     """Values act as numbers. Subclasses see, and can change, whatever Python asks of one."""
 
     _from_numpy: graph.Descendants | None = None
+    refusal: Exception | None = None  # made inside C code that may drop it, and go on
 
     def __init__(self) -> None:
         self.began = now()
@@ -40,7 +41,11 @@ class Scope:
             return f(*args, **kwargs)
         context = copy_context()  # a copy needs no undoing, which Ctrl-C could skip
         context.run(active.set, self)
-        return context.run(f, *args, **kwargs)
+        try:
+            return context.run(f, *args, **kwargs)
+        finally:
+            if self.refusal:
+                raise self.refusal
 
     def call(self, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a function of the user's from inside this scope."""
