@@ -233,6 +233,13 @@ def test_an_error_names_the_function_the_line_and_a_fix_that_works(idiom, messag
         assert_allclose(slopes, differences(f, x), rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["int32", "int64"])
+def test_a_number_that_fits_no_integer_is_cast_as_numpy_casts_it(kind):
+    program = compile(lambda x: x.astype(kind), np.ones(8))
+    x = np.array([nan, inf, -inf, 1e30, -1e30, 3e9, -2.7, -0.5])
+    assert program(x).tolist() == x.astype(kind).astype(float).tolist()
+
+
 def test_the_advice_for_a_function_that_we_lack():
     for error in refusals("S.j0(a)"):
         assert re.search(

@@ -9,13 +9,25 @@ import numpy as np
 
 from ..ops import is_boolean
 from .elementwise import trunc
-from .items import each, is_mask, numbers, seen, traced_item, truth
+from .items import each, is_mask, numbers, pick, seen, traced_item, truth
 from .refusals import unsupported
 
-_FORMULAS = {
+
+def _whole(x: Any, kind: str) -> Any:
+    """What does not fit becomes what NumPy makes of it, which depends on the processor."""
+    if is_boolean(x):
+        return x * 1.0
+    with np.errstate(invalid="ignore"):
+        unknown, high, low = np.array([np.nan, np.inf, -np.inf]).astype(kind).tolist()
+    x, limit = seen(x), -float(np.iinfo(kind).min)
+    beyond = pick(x > 0, high, pick(x < 0, low, unknown))
+    return pick(abs(x) < limit, trunc(x) + 0.0, beyond)
+
+
+_FORMULAS: dict[str, Any] = {
     "bool": truth,
     "float64": lambda x: x * 1.0 if is_boolean(x) or type(x) is int else x,
-    **dict.fromkeys(("int32", "int64"), lambda x: trunc(seen(x)) + 0.0),
+    **{kind: functools.partial(_whole, kind=kind) for kind in ("int32", "int64")},
 }
 
 
