@@ -155,6 +155,19 @@ def test_seeded_runs_repeat_bit_for_bit_on_any_number_of_threads(monkeypatch, ba
     assert runs[0] == runs[1] == runs[2]
 
 
+def test_long_rows_that_threads_load_together(monkeypatch):
+    X, Y = data(64 + 11, 330)  # the second batch ends within a vector, and leaves others empty
+    monkeypatch.setattr(crew.Trials, "next", lambda _: (3, False))
+
+    def run(compiled):
+        hidden, last = nn.Layer(330, 40, seed=0), nn.Layer(40, 1, activation=None, seed=1)
+        model = nn.Sequential(nn.Dropout(0.1), hidden, last)
+        history = train(model, X, Y, PLAIN, epochs=1, batch_size=64, compiled=compiled)
+        return [*history.loss, *model.state_dict().values()]
+
+    on_both_paths(run)
+
+
 class ByHand(nn.Module):
     def __init__(self):
         self.inner = nn.MLP(12, [12, 12, 1], seed=0, activation=m.relu)

@@ -26,7 +26,7 @@ from ..plan.simplify import simplify, sum_over_cases
 from . import crew, native
 
 # What a shard needs to know, kept in the first memory. All but the share are ints.
-_ARRAYS, _ORDER, _SIZE, _SEED, _RELOAD, _STOP, _SHARE = range(7)
+_ARRAYS, _ORDER, _SIZE, _SEED, _RELOAD, _STOP, _DONE, _SHARE = range(8)
 _FEW_SHARDS = 8
 
 
@@ -134,12 +134,22 @@ class Batch:
             with f.when(orders[_STOP].differs(0)):
                 f.give(None)
             with f.when(orders[_RELOAD].differs(0)):
-                self._load(memory, ints, orders, done)
+                if self._shares_loading():
+                    orders[_DONE] = done
+                    sharing.share(f, helpers, Reg(f, "@load", "ptr"), memory, ints)
+                else:
+                    self._load(memory, ints, orders, done, layout.lanes)
             f.call("play", "void", memory, ints, 0, self.end, helpers)
             so_far = (done > own).pick(memory[self.loss], 0.0)
             memory[self.loss] = so_far + memory[layout.at[layout.graph.outputs[0]]]
             if self.total:
                 self._add(memory + self.total, memory, done > own)
+        if self._shares_loading():
+            frame = Frame(module.function("load", "void", "double*", "i32*", "i64", "i64"))
+            orders = (frame.memory + self.orders).reg.pointer("i64")
+            with frame.my_part(frame.f.constant(layout.lanes // VECTOR)) as i:
+                lane = i * VECTOR
+                self._load(frame.memory + lane, frame.table, orders, orders[_DONE] + lane, VECTOR)
         if self.shards > 1:
             frame = Frame(module.function("shards", "void", "double*", "i32*", "i64", "i64"))
             f, alone = frame.f, frame.f.variable(1)
@@ -149,6 +159,11 @@ class Batch:
                     self._add(memory + weights, frame.memory + weights, f.constant(0, "i1"))
                 f.call("shard", "void", frame.memory, memory, frame.table, alone, number)
 
+    def _shares_loading(self) -> bool:
+        """Whether threads work on one block together, and its rows are long enough to deal out."""
+        lanes, is_together = self.layout.lanes, self.shards == 1 and self.layout.tape.shared
+        return is_together and lanes > VECTOR and lanes * sum(self.widths) > sharing.WORTH_SHARING
+
     def _add(self, target: Pointer, source: Pointer, keep: Reg) -> None:
         """target += source, or target = source if not `keep`, for a number per weight."""
         with target.f.loop(0, self.layout.block_size, VECTOR) as i:
@@ -157,8 +172,8 @@ class Batch:
     def _in_table(self, row: Reg, arrays: Pointer) -> Reg:
         return row
 
-    def _load(self, memory: Pointer, ints: Pointer, orders: Pointer, done: Reg) -> None:
-        """Put the next cases in the lanes. Spare lanes repeat the last, and count for nothing."""
+    def _load(self, memory: Pointer, ints: Pointer, orders: Pointer, done: Reg, count: int) -> None:
+        """Put the next cases in `count` lanes. Spare ones repeat the last, and add nothing."""
         f, arrays, order = memory.f, orders[_ARRAYS].pointer("i64"), orders[_ORDER].pointer("i64")
         left, share = orders[_SIZE] - done, orders.reg.pointer("double")[_SHARE]
         present, factor = (self.layout.at[node] for node in self.layout.graph.inputs[:2])
@@ -180,7 +195,7 @@ class Batch:
                     bits = _shifted(_scrambled(seeds + j), 11).cast("sitofp", "double")
                     lanes[(ints + self.columns[-1])[j]] = bits * 2.0**-53
 
-        rows.each_vector(f, self.layout.lanes, row_of, move)
+        rows.each_vector(f, count, row_of, move)
 
 
 def _scrambled(z: Reg) -> Reg:
