@@ -162,7 +162,7 @@ def test_long_rows_that_threads_load_together(monkeypatch):
     def run(compiled):
         hidden, last = nn.Layer(330, 40, seed=0), nn.Layer(40, 1, activation=None, seed=1)
         model = nn.Sequential(nn.Dropout(0.1), hidden, last)
-        history = train(model, X, Y, PLAIN, epochs=1, batch_size=64, compiled=compiled)
+        history = train(model, X / 20, Y, PLAIN, epochs=1, batch_size=64, compiled=compiled)
         return [*history.loss, *model.state_dict().values()]
 
     on_both_paths(run)
