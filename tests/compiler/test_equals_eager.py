@@ -19,6 +19,7 @@ from micrograd.compiler.plan import layout
 from micrograd.compiler.plan.layout import Layout
 from micrograd.compiler.plan.schedule import Schedule
 from micrograd.compiler.plan.simplify import simplify
+from micrograd.core import lists
 from micrograd.core.op import TABLE, Trait, names_with
 from micrograd.derivatives.trees import flatten
 from micrograd.testing import strategies
@@ -327,3 +328,24 @@ def test_a_jacobian_and_a_second_derivative_through_a_network():
     x = [0.1, -0.4, 0.7]
     for f in (jacobian(model), hessian(lambda x: m.relu(model(x)[0] + 9) ** 2)):
         same(compile(f, x)(x), m.plain(f(x)), atol=1e-15)
+
+
+def test_short_sums_of_many_lengths_keep_their_bits():
+    def f(x):
+        y = [abs(v) for v in x]
+        counts = {2: 9, 3: 4, 5: 7, 16: 8, 17: 8}  # by length: some are spelled out, and some not
+        return [m.dot(y[i : i + n], y[2 * i + 1 :][:n]) for n in counts for i in range(counts[n])]
+
+    x = np.random.default_rng(0).normal(size=40).tolist()
+    assert compile(f, [1.0] * 40)(x) == f(x)
+
+
+def test_a_nan_anywhere_in_a_long_maximum_comes_out():
+    def f(x):
+        return [lists.peak(*x[i : i + 100]) for i in range(5)]
+
+    rows = np.random.default_rng(0).normal(size=(105, 104))
+    np.fill_diagonal(rows, nan)
+    program, wanted = compile(f, rows[-1].tolist()), [f(row) for row in rows.tolist()]
+    np.testing.assert_array_equal([program(row) for row in rows.tolist()], wanted)
+    np.testing.assert_array_equal(program.map(rows), wanted)

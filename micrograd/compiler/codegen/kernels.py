@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import nan
 from typing import Any, Protocol
 
 from ...core.op import Trait, names_with
@@ -180,10 +181,16 @@ class Reduce:
                     return [(frame.memory + address + lane).load(i, width) for i in offsets]
 
                 totals = [f.variable(x) for x in read(entry[2], 0)]
+                # Maxima note a nan on the side, so that the next term need not wait for the test.
+                nans = [f.variable(total[0].is_nan()) for total in totals if self.op == "peak"]
                 with f.loop(3, end, step) as term:
                     factors = [read(entry[term + i], 1 + i) for i in range(step)]
                     for total, *xs in zip(totals, *factors, strict=True):
                         total[0] = self._combine(total[0], *xs)
+                    for has_nan, x in zip(nans, factors[0], strict=False):
+                        has_nan[0] = has_nan[0] | x.is_nan()
+                for has_nan, total in zip(nans, totals, strict=False):
+                    total[0] = has_nan[0].pick(nan, total[0])
                 if self.op == "across":
                     across[0] = across[0] + _pairwise_sum([total[0] for total in totals])
                 else:
@@ -194,7 +201,7 @@ class Reduce:
 
     def _combine(self, total: Reg, *factors: Reg) -> Reg:
         if self.op == "peak":
-            return maths.CODE["maximum"](total, *factors)
+            return total.at_least(*factors)
         if total.width == 1:
             return total + factors[0] * factors[1]
         return total.f.intrinsic("fmuladd", *factors, total)
@@ -203,6 +210,19 @@ class Reduce:
 def _pairwise_sum(terms: Sequence[Reg]) -> Reg:
     half = len(terms) // 2
     return _pairwise_sum(terms[:half]) + _pairwise_sum(terms[half:]) if half else terms[0]
+
+
+@dataclass(frozen=True)
+class ShortSums:
+    """Sums of single numbers, spelled out. Table: how many, then each one's address and inputs."""
+
+    inputs: int
+
+    def emit(self, frame: Frame) -> None:
+        with frame.f.loop(0, frame.table[0]) as turn:
+            entry = frame.table + 1 + turn * (1 + self.inputs)
+            inputs = [frame.memory[entry[1 + i]] for i in range(self.inputs)]
+            frame.memory[entry[0]] = maths.CODE["dot"](*inputs)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,10 +15,11 @@ from ..codegen.ir import VECTOR
 from ..codegen.tape import Tape
 from .memory import Addresses, Memory, by_vector, padded
 from .products import Products
-from .schedule import SUMS, Map, Product, Run, Schedule
+from .schedule import SUMS, WIDE, Map, Product, Run, Schedule
 
 # LLVM takes about 0.1 ms an instruction. Past this many, new code is run op by op from the tape.
 CODE_BUDGET = 4000
+MOST_SPELLED_TERMS = 16
 
 
 class BlockCall(NamedTuple):
@@ -178,10 +180,28 @@ class Layout(Memory):
         is_last_use = all(varies[n] and args[n] and self._uses[n] == 1 for n in column)
         return is_last_use and bool((np.diff(addresses) == self.lanes).all())
 
+    def _short_sums(self, nodes: list[int]) -> list[int]:
+        """Counting a few terms takes as long as adding them, so each usual length gets its code.
+
+        Returns the sums that are left.
+        """
+        args, rest, by_length = self.graph.args, [], defaultdict(list)
+        for node in nodes:
+            by_length[len(args[node])].append(node)
+        for length, alike in by_length.items():
+            if length > 1 + 2 * MOST_SPELLED_TERMS or len(alike) <= WIDE:
+                rest += alike
+                continue
+            table = self.addresses([(n, *args[n]) for n in alike]).ravel().tolist()
+            self.tape.add(kernels.ShortSums(length), [len(alike), *table], len(table))
+        return rest
+
     def _reductions(self, nodes: list[int]) -> None:
         args, varies, at = self.graph.args, self.varies, self.at.__getitem__
         op, first = self.graph.ops[nodes[0]], args[nodes[0]]
         self.place(n for n in nodes if at(n) < 0)
+        if op == "dot" and not varies[nodes[0]] and not (nodes := self._short_sums(nodes)):
+            return
         table = [len(nodes)]
         for node in nodes:
             terms = args[node][1:]
