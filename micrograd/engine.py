@@ -111,7 +111,9 @@ class Value(NumberLike):  # which adds -, /, **, <, .tanh() and so on, from the 
             elif op is SIGMOID:
                 x, y = node._point  # the slope is y(1 - y). logistic(-x) is 1 - y, even near y = 1.
                 node._inputs[0]._gradient += grad * (y * logistic(-x))
-            else:  # ops.py has a slope for each input. `slopes` calls a hand-written _backward.
+            elif op.closure:  # a hand-written _backward, which adds to the inputs by itself
+                op.closure()
+            else:  # ops.py has a slope for each input
                 for v, slope in zip(node._inputs, op.slopes(*node._point)):
                     if slope is not None:  # None passes nothing back, as for a ReLU below 0
                         v._gradient += grad * slope

@@ -29,11 +29,6 @@ class Handwritten(Op):
     def symbol(self) -> str:  # type: ignore[override]
         return self.name
 
-    def slopes(self, *point: float) -> Sequence[float]:
-        """`backward` asks for these. A closure gives none, as it adds to its inputs itself."""
-        self.closure()
-        return ()
-
     def forward(self, *_: object) -> NoReturn:
         self.refuse("differentiated twice or compiled")
 
