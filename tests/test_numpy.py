@@ -240,6 +240,72 @@ def test_a_number_that_fits_no_integer_is_cast_as_numpy_casts_it(kind):
     assert program(x).tolist() == x.astype(kind).astype(float).tolist()
 
 
+INTEGERS = [
+    *["x.astype(int)", "np.zeros_like(x.astype(int))", "np.full_like(x.astype(int), 2.5)"],
+    *["np.zeros_like(x, dtype=int)", "np.clip(x.astype(int) + 1, 0, 2)", "x.argsort()"],
+    *["np.digitize(x, T)", "np.where(x > 0, 1, 0)", "np.cumsum(x > 0)", "x.astype(int)[::-1]"],
+    *["np.concatenate([x[:3].astype(int), [1, 2, 3]])", "7 // x.astype(int)", "7 % x.astype(int)"],
+    *["x.astype(int)[np.argsort(x)]", "x.astype(int) ** 2", "np.sort(x.astype(int))"],
+]
+FLOATS = [
+    *["x.astype(int) * 1.0", "x.astype(int) / 1", "x.astype(int).astype(float)", "np.floor(x)"],
+    *["np.where(x > 0, 1.0, 0.0)", "np.concatenate([x[:3].astype(int), x[3:]])"],
+    *["np.gradient(x.astype(int))", "x.astype(int) * a"],
+]
+WRITES = [
+    "y[0] = c; y[1:3] = 1.7; y[4] += 0.5",
+    "y[np.argmax(x)] = c; y[x < 0] = 3 * x[x < 0]",
+    "y.reshape(2, 3)[np.argmax(x[:2])][1] = c",
+    "y.fill(c) if a > 1 else None; y[5] = b",
+]
+
+
+@pytest.mark.parametrize("array", INTEGERS + FLOATS)
+def test_a_compiled_array_drops_a_fraction_where_numpys_does(array):
+    functions = [function_of(f"y = {array}; {write} => y * x") for write in ["pass", *WRITES]]
+    program = compile(lambda x: [f(x) for f in functions], SMOOTH[0])
+    for x in SMOOTH:
+        assert_allclose(program(x), [f(x) for f in functions], rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "write",
+    ["y += x", "np.put(y, 0, c)", "np.add.at(y, [0, 0], c)", "y = np.pad(y, 1, 'mean')"],
+)
+def test_no_fraction_gets_into_a_compiled_array_of_integers(write):
+    f = function_of(f"y = x.astype(int); {write} => y")
+    with pytest.raises(ValueError, match=r"(?s)integers.*line 3.*astype\(float\)"):
+        compile(f, SMOOTH[0])(SMOOTH[1])
+
+
+def test_a_long_loop_that_adds_to_an_array_of_integers():
+    def f(x, weights):
+        bins = np.zeros_like(x.astype(int), shape=12)
+        for weight in weights:
+            bins[round(abs(weight * x[0])) % 12] += weight
+            if weight > 4:
+                bins[0] += x[1]
+        return bins * 1.0
+
+    weights = np.random.default_rng(0).uniform(-2, 5, 3000)
+    program = compile(f, SMOOTH[0], weights)
+    assert program(SMOOTH[1], weights).tolist() == f(SMOOTH[1], weights).tolist()
+
+
+@pytest.mark.parametrize(
+    ("idiom", "message", "mended"),
+    [
+        ("x.astype(int) & 1", r"n % 2", "x.astype(int) % 2"),
+        ("abs(x).astype(np.uint8)", r"astype\(int\)", "abs(x[x > 0]).astype(int).sum()"),
+    ],
+)
+def test_what_compiled_integers_cannot_do(idiom, message, mended):
+    with pytest.raises(TraceError, match=f"(?s)line 4.*{message}"):
+        compile(function_of(idiom), SMOOTH[0])
+    f = function_of(mended)
+    assert_allclose(compile(f, SMOOTH[0])(SMOOTH[1]), f(SMOOTH[1]))
+
+
 def test_the_advice_for_a_function_that_we_lack():
     for error in refusals("S.j0(a)"):
         assert re.search(

@@ -7,6 +7,7 @@ scientific.py    those of `scipy.special`
 reductions.py    sums, means and their kin
 selections.py    sorting, searching and picking
 casting.py       `astype` and `zeros_like`
+integers.py      arrays of integers, where a trace cannot know the numbers
 grids.py         spacing, interpolating and differencing
 masks.py         `x[mask]` and products of masks, where a trace cannot know the mask
 linalg.py        `np.linalg`, on the formulas of factors.py

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..core import scope
+from ..core.reals import bridge
 from .items import is_mask, refuse_length
 
 _REDUCTIONS = "sum prod mean var std any all nansum nanmean nanvar nanstd max min".split()  # noqa: SIM905
@@ -57,6 +58,9 @@ class Picked(NDArrayOperatorsMixin):
         if name == "size":
             return self.mask.sum()
         return lambda *args, **options: getattr(np, name, self._refuse)(self, *args, **options)
+
+    def astype(self, dtype: Any) -> Picked:
+        return Picked(bridge().as_array(self.items).astype(dtype), self.mask)
 
     def _refuse(self, *_: Any, **__: Any) -> Any:
         return refuse_length(self.mask)

@@ -23,6 +23,7 @@ from ..engine import Value
 from . import casting, elementwise, grids, linalg, reductions, scientific, selections
 from .casting import astype
 from .elementwise import COMPARISONS, FLAT, ON_BOOLEANS, OPERATORS
+from .integers import Integers, checked, gives_integers
 from .items import has_objects, holds_values, is_mask, numbers, seen, traced_item
 from .masks import Picked, multiplies_masks
 from .refusals import Unsupported, needs_floats, ufunc_name, unsupported
@@ -99,6 +100,13 @@ def _with_options(
         arrays[0] = np.asarray(astype(arrays[0], dtype))
     where = options.pop("where", True) if method == "__call__" else True
     result = wrapped(_apply(ufunc, method, arrays, options))
+    if method == "at":
+        checked(inputs[0])
+    is_traced = traces and type(result) is ValueArray and result.ndim
+    if is_traced and gives_integers(getattr(ufunc, method), inputs, {**options, "dtype": dtype}):
+        if ufunc in (np.floor_divide, np.remainder, np.fmod) and method == "__call__":
+            result = np.where(np.equal(inputs[1], 0), 0, result)  # integers have no inf or nan
+        result = wrapped(result).view(IntegerArray)
     if out is None:
         return result
     if ufunc.nout > 1:
@@ -151,13 +159,31 @@ def _written(target: Any, result: Any, where: Any = True) -> Any:
         )
     result = np.asarray(result)
     np.copyto(np.asarray(target), result if has_objects(target) else numbers(result))
-    return target
+    return checked(target)
 
 
 def function_on_values(_: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """NumPy's `__array_function__`."""
     if Picked in types:
         return NotImplemented
+    if not traces:
+        return _call(function, args, kwargs)
+    result = _call(function, args if function in casting.FUNCTIONS else _unmarked(args), kwargs)
+    if result is None and args:  # it worked in place
+        checked(args[0])
+    is_array = type(result) is ValueArray and result.ndim
+    is_whole = is_array and gives_integers(function, args, kwargs)
+    return checked(result.view(IntegerArray)) if is_whole else result
+
+
+def _unmarked(x: Any) -> Any:
+    """NumPy's own code sees only objects, so it would keep its fractions in arrays of integers."""
+    if type(x) in (list, tuple):
+        return type(x)(map(_unmarked, x))
+    return x.view(ValueArray) if type(x) is IntegerArray else x
+
+
+def _call(function: Any, args: Any, kwargs: Any) -> Any:
     has_formula = function in _FUNCTIONS or function in _FLAT_FUNCTIONS
     try:
         if has_formula:
@@ -238,7 +264,13 @@ class ValueArray(np.ndarray[Any, Any]):
     __array_priority__, __pandas_priority__ = 2000, 5000
 
     def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
-        return wrapped(astype(self, dtype))
+        result = wrapped(astype(self, dtype))
+        is_whole = has_objects(result) and np.dtype(dtype).kind == "i"
+        return result.view(IntegerArray) if is_whole else result
+
+
+class IntegerArray(Integers, ValueArray):
+    """One that would be of integers, on plain numbers."""
 
 
 # These methods of an array do not ask the protocols.

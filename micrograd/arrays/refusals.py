@@ -59,7 +59,7 @@ _FIXES = {
 _NEEDS_FLOATS = re.compile(
     r"dtype\('O'\)|'numpy\.object_'>|ObjectDType|dtype[ =]object|object (arrays?|dtype|type)"
     r"|not supported for the input types|loop of ufunc does not support|No loop matching"
-    r"|not a proper array of floats"
+    r"|not a proper array of floats|must be real numbers"
     r"|'Value' and 'str'|float: '\?'|interpret 'Value|arrays used as indices"
     r"|'(Value|Condition)' object|'(float|int)' object has no attribute '(arctan2|hypot|fmod)'",
     re.IGNORECASE,
@@ -67,6 +67,7 @@ _NEEDS_FLOATS = re.compile(
 _IS_COMPLEX = re.compile(
     r"'complex' and '(Value|Condition)'|'(Value|Condition)' and 'complex'|number, not complex"
 )
+_IS_BITWISE = re.compile(r"for (unary ~|&|\||<<|>>): .*'Value'")
 _UFUNC = re.compile(
     r"ufunc '(\w+)'|for ufunc (\w+)|callable (\w+) method|'(?:float|int)'.* '(\w+)'"
 )
@@ -116,6 +117,9 @@ def explained(error: BaseException) -> Unsupported | None:
             return unsupported(name, line, _BUILD if is_built else _OWN)
         if is_complex:
             return unsupported("Arithmetic with a complex number", line)
+        if _IS_BITWISE.search(text):
+            fix = "A Value has no bits. Write n % 2 for n & 1, and n // 2 for n >> 1."
+            return Unsupported.at(line, "This works on the bits of a number", fix)
         if is_refused and str(line) not in text:
             what, fix = text.split(". ", 1)
             return Unsupported.at(line, what, fix)

@@ -12,7 +12,8 @@ KEEP_VALUES = (
     "Keep it a Value: leave out float(v) and dtype=float. For maths, write micrograd.exp(v), "
     "np.exp(v) or `from micrograd import math`. For an array, write np.stack([a, b]) or "
     "x.astype(float), or fill in np.zeros_like(x, shape=n), where x is a Value or holds some. "
-    "For pandas' mean and its kin, write np.mean(np.stack(column))."
+    "For pandas' mean and its kin, write np.mean(np.stack(column)), and for its astype(int), "
+    "np.stack(column).astype(int)."
 )
 
 NUMPY_SCALARS: set[type] = set()

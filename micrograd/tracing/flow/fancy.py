@@ -12,6 +12,7 @@ from ...arrays.masks import Picked
 from ...arrays.protocols import wrapped
 from ...engine import Value
 from ..errors import refuse
+from .heap import is_integers
 
 if TYPE_CHECKING:
     from .indexing import Indexer
@@ -56,6 +57,7 @@ def get(indexer: Indexer, array: Any, key: Any) -> Any:
         return array[keys]
     places, shape = _places(array.shape, keys)
     result = wrapped(objects([indexer.get(array, place) for place in places], shape))
+    result = result.view(type(array)) if is_integers(array) else result
     if not any(np.ndim(k) for k in keys if not isinstance(k, slice)):
         indexer.tables.note_copy(array, indexer.heap.fresh(result))
     return result if shape else result[()]

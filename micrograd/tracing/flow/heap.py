@@ -18,6 +18,10 @@ from .unknowns import UNBOUND, Unknown
 T = TypeVar("T")
 
 
+def is_integers(x: Any) -> bool:
+    return is_a(x, "micrograd.arrays.integers", "Integers")
+
+
 def is_number(x: Any) -> bool:
     return isinstance(x, Value) or is_real(x)
 
@@ -93,7 +97,10 @@ def overwrite(holder: Any, new: Any) -> None:
 
         read: Any = numpy.frombuffer if type(new) is bytes else numpy.fromiter
         flat = read(new, holder.dtype, holder.size)
-        holder[...] = flat.reshape(holder.shape)
+        bare = (
+            holder.__array__() if is_integers(holder) else holder
+        )  # which takes items as they are
+        bare[...] = flat.reshape(holder.shape)
     else:
         old, base = content(holder), type if isinstance(holder, type) else object
         for name in old.keys() - new.keys():

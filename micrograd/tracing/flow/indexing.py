@@ -18,7 +18,7 @@ from ...derivatives import trees
 from ...engine import Value
 from ..conditions import negated, select
 from ..errors import refuse
-from .heap import is_ndarray, is_number, is_transparent
+from .heap import is_integers, is_ndarray, is_number, is_transparent
 from .tables import IN_MEMORY, Table, Tables
 from .unknowns import read
 
@@ -156,6 +156,8 @@ class Indexer:
         return number
 
     def set(self, container: Any, key: Any, number: Any) -> None:
+        root = self.views[id(container)][1] if id(container) in self.views else container
+        number = root.as_items(number) if is_integers(root) else number
         is_several = self._picks_several(container, key)
         found = None if is_several else self._locate(container, key)
         is_part = len(found[1]) < len(found[0].shape) if found else id(container) in self.views
