@@ -17,8 +17,8 @@ from .items import each, has_objects, is_mask, pick, seen
 from .masks import Picked
 
 # These make integers of floats. Others do so only of integers or masks, or if given a dtype.
-_POSITIONS = (np.argsort, np.argpartition, np.searchsorted, np.digitize)
-_POSITIONS += (np.argmax, np.argmin, np.nanargmax, np.nanargmin)  # type: ignore[assignment]
+_POSITIONS = {np.argsort, np.argpartition, np.searchsorted, np.digitize}
+_POSITIONS |= {np.argmax, np.argmin, np.nanargmax, np.nanargmin}
 
 
 def whole(x: Any, kind: str) -> Any:
