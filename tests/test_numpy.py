@@ -321,7 +321,7 @@ def test_a_solver_that_drops_our_error_is_still_refused(solver, first):
     """They call back with the error pending, and CPython loses it if its type cache misses."""
     idiom = f"scipy.optimize.{solver}(lambda t: ({first} or 0) + t**3 + t - 10 * a / 0.33, 0, 5)"
     for error in refusals(idiom):
-        assert re.search(rf"{solver} .*line 4.*micrograd\.implicit", str(error), re.DOTALL)
+        assert re.search(rf"(?s)optimize\.{solver} .*line 4.*micrograd\.implicit", str(error))
 
 
 def test_a_dropped_error_cannot_become_an_answer():

@@ -15,7 +15,6 @@ from .refusals import unsupported
 
 _TWO_KINDS = "A Value is a float64: use astype(float), or for whole numbers astype(int)."
 
-
 _FORMULAS: dict[str, Any] = {
     "bool": truth,
     "float64": lambda x: x * 1.0 if is_boolean(x) or type(x) is int else x,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -21,13 +22,18 @@ _POSITIONS = {np.argsort, np.argpartition, np.searchsorted, np.digitize}
 _POSITIONS |= {np.argmax, np.argmin, np.nanargmax, np.nanargmin}
 
 
+@functools.cache
+def _misfits(kind: str) -> tuple[Any, ...]:
+    """The size that no longer fits, and what NumPy makes of nan, inf and -inf on this processor."""
+    with np.errstate(invalid="ignore"):
+        casts = np.array([np.nan, np.inf, -np.inf]).astype(kind).tolist()
+    return -float(np.iinfo(kind).min), *casts
+
+
 def whole(x: Any, kind: str) -> Any:
-    """What does not fit becomes what NumPy makes of it, which depends on the processor."""
     if is_boolean(x):
         return x * 1.0
-    with np.errstate(invalid="ignore"):
-        unknown, high, low = np.array([np.nan, np.inf, -np.inf]).astype(kind).tolist()
-    x, limit = seen(x), -float(np.iinfo(kind).min)
+    x, (limit, unknown, high, low) = seen(x), _misfits(kind)
     beyond = pick(x > 0, high, pick(x < 0, low, unknown))
     return pick(abs(x) < limit, trunc(x) + 0.0, beyond)
 

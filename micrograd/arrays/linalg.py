@@ -72,9 +72,8 @@ def _tangent(f: Callable[..., tuple[Any, Any]], a: Any, *others: Any) -> Any:
     `f` gives its number, and a linear formula that moves as it does, in n**2 steps and not n**3.
     The plain 0s of a matrix say what moves what, which only elimination keeps track of.
     """
-    is_first_order = getattr(scope.active.get(), "is_first_order", lambda _: False)
-    items = (x for array in (a, *others) for x in array.flat)
-    if len(a) >= LARGE and not any(map(factors.is_zero, a.flat)) and is_first_order(items):
+    is_dense = len(a) >= LARGE and not any(map(factors.is_zero, a.flat))
+    if is_dense and scope.current().is_first_order(x for array in (a, *others) for x in array.flat):
         with suppress(LinAlgError), np.errstate(all="ignore"):
             result, linear = f(a, *others)
             if np.isfinite(now := _floats(linear)).all():

@@ -74,6 +74,10 @@ class Scope:
     def block(self, f: Any, rule: Any, arrays: Any, keep: Any = None, problem: str = "") -> Any:
         """NumPy's `f` as one node, or None if it must be spelled out. See tracing/blocks.py."""
 
+    def is_first_order(self, things: Iterable[Any]) -> bool:
+        """Whether only first derivatives can be asked of what is made of these."""
+        return False
+
     def unroll(self, most: float) -> None:
         """What follows is better with no loop as a node, up to that many nodes for each loop."""
 

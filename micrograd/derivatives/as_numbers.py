@@ -55,10 +55,7 @@ class Differentiating(Scope):
         return False
 
     def is_first_order(self, things: Iterable[Any]) -> bool:
-        """Whether only first derivatives can be asked of what is made of these.
-
-        More can through an inner `grad`'s variable, or by a later `backward` through a weight.
-        """
+        """Not behind an inner `grad`'s variable, nor a weight that a later `backward` may reach."""
         began, ready, variables = self.began, self._ready, self._variables
 
         def is_other(v: Value) -> bool:

@@ -38,6 +38,9 @@ class Node:
     is_root: bool = False
     faulty: bool = False  # where a nan or inf began
 
+    def links(self) -> list[tuple[int, int, float]]:
+        return [(k, self.inputs[k].index, s) for k, s in enumerate(self.slopes) if s is not None]
+
     def flow(self, position: int) -> float | None:
         """What passes back to an input: incoming gradient × local derivative, or nothing."""
         slope = self.slopes[position]

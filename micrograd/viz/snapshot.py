@@ -7,13 +7,14 @@ matter whether `backward` was called, and nobody's `data` or `grad` changes.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from math import isclose, isfinite
 from typing import Literal
 
 from .. import ops
 from ..core import graph, lists
 from ..core.karpathy import has_slopes, known_slopes
+from ..derivatives import sweeps
 from ..engine import Value
 from ..nonfinite import diagnose
 from .cases import mark_cases
@@ -160,12 +161,11 @@ class Snapshot:
             dot.rule = lists.summation
 
     def _add_gradients(self) -> None:
-        for root in self.roots:
-            root.grad = (root.grad or 0.0) + 1
-        for node in reversed(self.nodes):
-            for i, v in enumerate(node.inputs):
-                if (flow := node.flow(i)) is not None:
-                    v.grad = flow if v.grad is None else v.grad + flow
+        links = {node.index: node.links() for node in self.nodes}
+        seeds = {root.index: float(times) for root, times in Counter(self.roots).items()}
+        grads = sweeps.propagate(links, seeds, -1)
+        for node in self.nodes:
+            node.grad = grads.get(node.index)
 
     def _mark_other_passes(self, tolerance: float) -> None:
         held: dict[Node, float] = defaultdict(float)

@@ -97,9 +97,7 @@ def overwrite(holder: Any, new: Any) -> None:
 
         read: Any = numpy.frombuffer if type(new) is bytes else numpy.fromiter
         flat = read(new, holder.dtype, holder.size)
-        bare = (
-            holder.__array__() if is_integers(holder) else holder
-        )  # which takes items as they are
+        bare = holder.__array__() if is_integers(holder) else holder  # or it would round the items
         bare[...] = flat.reshape(holder.shape)
     else:
         old, base = content(holder), type if isinstance(holder, type) else object

@@ -156,8 +156,8 @@ class Indexer:
         return number
 
     def set(self, container: Any, key: Any, number: Any) -> None:
-        root = self.views[id(container)][1] if id(container) in self.views else container
-        number = root.as_items(number) if is_integers(root) else number
+        if is_integers(root := self.tables.root_of(container)):
+            number = root.as_items(number)
         is_several = self._picks_several(container, key)
         found = None if is_several else self._locate(container, key)
         is_part = len(found[1]) < len(found[0].shape) if found else id(container) in self.views

@@ -126,10 +126,12 @@ class Tables:
                 row.flags.writeable = True
             self.heap.spoil(row, IN_MEMORY)
 
+    def root_of(self, container: Any) -> Any:
+        return self.views.get(id(container), (None, container))[1]
+
     def note_copy(self, container: Any, part: Any) -> None:
         """On plain numbers `part` would be a view, so neither may change behind the other."""
-        root = self.views.get(id(container), (None, container))[1]
-        self._copies.setdefault(id(root), []).append(part)
+        self._copies.setdefault(id(self.root_of(container)), []).append(part)
         if is_ndarray(part):
             part.flags.writeable = False
 
